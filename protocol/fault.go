@@ -103,6 +103,12 @@ func Faultf(code Code, ran Ran, format string, args ...any) *Fault {
 
 func (f *Fault) Error() string { return string(f.Code) + ": " + f.Message }
 
+// Refusal reports whether f turns one attempt away, and so records nothing,
+// rather than ending the request.
+func (f *Fault) Refusal() bool {
+	return f.Ran != RanYes && f.Code != Cancelled && f.Code != Interrupted
+}
+
 // Unwrap lets errors.Is match the code.
 func (f *Fault) Unwrap() error { return f.Code }
 

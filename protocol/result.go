@@ -23,6 +23,24 @@ type Chunk struct {
 	// two runs of an idempotent request are never spliced.
 	Run uint32 `cbor:"3,keyasint"`
 	Seq uint64 `cbor:"4,keyasint,omitempty"`
+	// Cuts lets one frame carry several chunks, numbered from Seq. It gives the
+	// length of each but the last, which is the rest of the body.
+	Cuts []uint32 `cbor:"5,keyasint,omitempty"`
+}
+
+// Split cuts the frame's body into its chunks.
+func (c *Chunk) Split(body []byte) ([][]byte, error) {
+	chunks := make([][]byte, 0, len(c.Cuts)+1)
+	for _, cut := range c.Cuts {
+		if cut == 0 || uint64(cut) >= uint64(len(body)) {
+			return nil, Faultf(Violation, RanNo, "malformed CHUNK: its cuts do not fit its body")
+		}
+		chunks, body = append(chunks, body[:cut:cut]), body[cut:]
+	}
+	if len(body) == 0 {
+		return nil, Faultf(Violation, RanNo, "malformed CHUNK: it is empty")
+	}
+	return append(chunks, body), nil
 }
 
 // Type implements Frame.
