@@ -79,11 +79,10 @@ func Encode(buf *bytes.Buffer, f Frame, bodyLen int) error {
 // Decode fills f, which must be empty, from its CBOR header. It keeps no
 // reference to header.
 func Decode(header []byte, f Frame) error {
-	const majorMap = 5
-	if len(header) == 0 || header[0]>>5 != majorMap {
-		return Faultf(Violation, RanNo, "malformed %v: the header is not a CBOR map", f.Type())
-	}
 	err := decoder.Unmarshal(header, f)
+	if err == nil {
+		_, err = shapes[f.Type()].match(header)
+	}
 	if err == nil {
 		err = f.check()
 	}
