@@ -1,0 +1,94 @@
+package dedup
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// recordFormat is the version of storedRecord.
+const recordFormat = 1
+
+// The modes are immutable, and their constant options cannot be refused.
+// Whatever was stored must be readable, so the decoder takes any text and length.
+var (
+	encoder, _ = cbor.EncOptions{}.UserBufferEncMode()
+	decoder, _ = cbor.DecOptions{
+		UTF8:             cbor.UTF8DecodeInvalid,
+		MaxArrayElements: math.MaxInt32,
+		MaxMapPairs:      math.MaxInt32,
+	}.DecMode()
+)
+
+// storedRecord is a Record without its key.
+type storedRecord struct {
+	Format        uint64          `cbor:"0,keyasint"`
+	State         State           `cbor:"1,keyasint"`
+	Fence         uint64          `cbor:"2,keyasint"`
+	Expires       Instant         `cbor:"3,keyasint"`
+	Started       int64           `cbor:"4,keyasint"`
+	Op            string          `cbor:"5,keyasint,omitempty"`
+	Fingerprint   []byte          `cbor:"6,keyasint"`
+	Kind          protocol.Kind   `cbor:"7,keyasint,omitempty"`
+	Idempotent    bool            `cbor:"8,keyasint,omitempty"`
+	Transactional bool            `cbor:"9,keyasint,omitempty"`
+	Fault         *protocol.Fault `cbor:"10,keyasint,omitempty"`
+	Body          []byte          `cbor:"11,keyasint,omitempty"`
+	Meta          protocol.Meta   `cbor:"12,keyasint,omitempty"`
+	Run           uint32          `cbor:"13,keyasint,omitempty"`
+	First         uint64          `cbor:"14,keyasint,omitempty"`
+	Chunks        [][]byte        `cbor:"15,keyasint,omitempty"`
+	Queued        time.Duration   `cbor:"16,keyasint,omitempty"`
+	Worked        time.Duration   `cbor:"17,keyasint,omitempty"`
+}
+
+// Encode appends the record's stored form, which leaves out its key, to buf.
+func (r *Record) Encode(buf *bytes.Buffer) error {
+	o := &r.Outcome
+	return encoder.MarshalToBuffer(&storedRecord{
+		Format: recordFormat, State: r.State, Fence: r.Fence, Expires: r.Expires, Started: r.Started.UnixNano(),
+		Op: r.Op, Fingerprint: r.Fingerprint[:], Kind: r.Kind, Idempotent: r.Idempotent, Transactional: r.Transactional,
+		Fault: o.Fault, Body: o.Body, Meta: o.Meta, Run: o.Run, First: o.First, Chunks: o.Chunks,
+		Queued: o.Queued, Worked: o.Worked,
+	}, buf)
+}
+
+// Decode reads what [Record.Encode] wrote. It keeps no reference to data.
+func Decode(key Key, data []byte) (*Record, error) {
+	var s storedRecord
+	err := decoder.Unmarshal(data, &s)
+	if err == nil || s.Format > recordFormat {
+		err = s.check()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the record of %v from %s: %w", key.ID, key.Caller, err)
+	}
+	return &Record{
+		Key: key, State: s.State, Fence: s.Fence, Expires: s.Expires, Started: time.Unix(0, s.Started),
+		Op: s.Op, Fingerprint: protocol.Fingerprint(s.Fingerprint), Kind: s.Kind,
+		Idempotent: s.Idempotent, Transactional: s.Transactional,
+		Outcome: Outcome{
+			Fault: s.Fault, Body: s.Body, Meta: s.Meta, Run: s.Run, First: s.First, Chunks: s.Chunks,
+			Queued: s.Queued, Worked: s.Worked,
+		},
+	}, nil
+}
+
+func (s *storedRecord) check() error {
+	switch {
+	case s.Format != recordFormat:
+		return fmt.Errorf("it has format %d, and this version of Wilco reads format %d", s.Format, recordFormat)
+	case s.State == Absent || s.State > Interrupted || s.Kind > protocol.KindSend:
+		return fmt.Errorf("it is of kind %d and %v", s.Kind, s.State)
+	case len(s.Fingerprint) != len(protocol.Fingerprint{}):
+		return fmt.Errorf("its fingerprint has %d bytes", len(s.Fingerprint))
+	case s.Expires < 0:
+		return fmt.Errorf("it expires at %d", s.Expires)
+	}
+	return nil
+}

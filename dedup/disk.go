@@ -1,0 +1,252 @@
+package dedup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/wilco-p2p/wilco/internal/kv"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// disk is a Store on Pebble. Changes are made to slots in memory, and one
+// goroutine writes the slots out in groups, with one sync for each group.
+type disk struct {
+	db     *kv.DB
+	id     protocol.ID
+	base   Instant // the clock when the store was opened
+	opened time.Time
+
+	lazy, urgent     chan struct{} // wake the writer: soon, and now
+	closing, stopped chan struct{}
+
+	// A stripe is held from reading a key until its slot is made, so that mu
+	// need not be held across the read.
+	stripes [64]sync.Mutex
+
+	mu    sync.Mutex
+	slots table[*slot]
+	next  *group // nil once closed
+	tally Tally
+	// No expiry entry on disk is before sweptTo. Sweeps start there, and not
+	// among the deleted entries before it.
+	sweptTo Instant
+}
+
+// slot overrides what Pebble holds for a key. It exists while its record is
+// Running or not yet synced. The records that it points to never change.
+type slot struct {
+	latest  *Record
+	written *Record // the last that the writer took
+	queued  bool    // in the next group
+	// While hold is set, latest must not be seen until that group is synced,
+	// and shown stands in for it.
+	hold  *group
+	shown *Record
+}
+
+func (s *slot) visible() *Record {
+	if s.hold != nil {
+		return s.shown
+	}
+	return s.latest
+}
+
+func (d *disk) ID() protocol.ID { return d.id }
+
+func (d *disk) now() Instant { return d.base.Add(time.Since(d.opened)) }
+
+func (d *disk) Update(ctx context.Context, c Change) (Step, error) {
+	for {
+		step, g, staged, err := d.stage(&c)
+		if err != nil || g == nil {
+			return step, err
+		}
+		err = d.await(ctx, g, c.Settles() && step.Durable)
+		switch {
+		case !staged && err == nil:
+			continue
+		case !staged:
+			return step, err
+		case err == nil || !step.Durable:
+			return step, nil
+		case step.Claims() && !d.retract(c.Key, g):
+			return step, nil // synced after all
+		case step.Claims():
+			return step, refusal(&step, err)
+		}
+		return step, err
+	}
+}
+
+// stage applies c to its slot, and returns the group to wait for, if any. If
+// the slot is held it stages nothing, and returns the group that holds it.
+func (d *disk) stage(c *Change) (step Step, wait *group, staged bool, err error) {
+	noRoom := d.db.Room()
+	stripe := &d.stripes[int(c.ID[0])%len(d.stripes)]
+	stripe.Lock()
+	defer stripe.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+
+	s, err := d.slot(c.Key)
+	if err != nil {
+		return step, nil, false, err
+	}
+	step, err = c.Apply(s.visible(), d.now(), &d.tally)
+	switch {
+	case s.hold != nil && step.Write:
+		return step, s.hold, false, nil
+	case err != nil || !step.Write:
+		return step, nil, false, err
+	case noRoom != nil && (step.Adds() || step.Claims()):
+		return step, nil, false, refusal(&step, noRoom)
+	}
+	if step.Durable {
+		s.hold, s.shown = d.next, s.latest
+	}
+	d.enqueue(s, new(step.After))
+	if step.Durable || d.next.bytes > maxBacklog {
+		signal(d.urgent)
+		wait = d.next
+	}
+	return step, wait, true, nil
+}
+
+// slot finds the key's slot, or makes one that is not yet in the table. It
+// lets go of mu while it reads.
+func (d *disk) slot(key Key) (*slot, error) {
+	s := d.slots.get(key)
+	var err error
+	if s == nil && d.next != nil {
+		d.mu.Unlock()
+		s = new(slot)
+		s.latest, err = readRecord(d.db, key)
+		s.written = s.latest
+		d.mu.Lock()
+	}
+	if d.next == nil {
+		return nil, ErrClosed
+	}
+	return s, err
+}
+
+// refusal is ErrFull only where that is the whole truth: there is no record.
+func refusal(step *Step, cause error) error {
+	if step.Adds() && errors.Is(cause, kv.ErrNoSpace) {
+		return fmt.Errorf("%w: %w", ErrFull, cause)
+	}
+	return cause
+}
+
+// retract takes back a claim that g holds, unless g has been synced.
+func (d *disk) retract(key Key, g *group) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s := d.slots.get(key)
+	if s == nil || s.hold != g {
+		return false
+	}
+	if d.next != nil {
+		d.enqueue(s, s.shown)
+		s.hold, s.shown = nil, nil
+	}
+	return true
+}
+
+// await waits until g is synced. Only the patient wait out a full disk.
+func (d *disk) await(ctx context.Context, g *group, patient bool) error {
+	for {
+		var stalled <-chan struct{}
+		if !patient {
+			stalled = d.db.Stalled()
+		}
+		select {
+		case <-g.done:
+			return g.err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-stalled:
+			if err := d.db.Err(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (d *disk) Tidy(ctx context.Context, changes iter.Seq[Change]) error {
+	if err := d.db.Err(); err != nil {
+		return err // or slots would pile up unwritten
+	}
+	return applyEach(ctx, d, changes)
+}
+
+func (d *disk) Due(ctx context.Context, limit int) ([]Key, error) {
+	if d.Stats().Records == 0 {
+		return nil, nil
+	}
+	// The index must first show what the last step of the sweep removed.
+	if err := d.flush(ctx); err != nil {
+		return nil, err
+	}
+	now := d.now()
+	d.mu.Lock()
+	from := d.sweptTo
+	d.sweptTo = now // the writer lowers it again for entries that this scan may miss
+	d.mu.Unlock()
+
+	keys, first, err := readDue(d.db, from, now, limit)
+	if err != nil {
+		first = from
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.sweptTo = min(d.sweptTo, first)
+	return keys, err
+}
+
+func (d *disk) Unfinished(ctx context.Context) ([]Record, error) {
+	// Slots come first, so that one which is written out meanwhile is in the index.
+	keys := map[Key]bool{}
+	d.mu.Lock()
+	for key, s := range d.slots.all {
+		if s.visible().Unfinished() {
+			keys[key] = true
+		}
+	}
+	d.mu.Unlock()
+	indexed, err := readUnfinished(d.db)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range indexed {
+		keys[key] = true
+	}
+	var records []Record
+	for key := range keys {
+		step, err := d.Update(ctx, Change{Key: key})
+		if err != nil {
+			return nil, err
+		}
+		if step.After.Unfinished() {
+			records = append(records, step.After)
+		}
+	}
+	return records, nil
+}
+
+func (d *disk) Stats() Stats {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.tally.Total()
+}
+
+func (d *disk) Close() error {
+	d.db.StopWaiting()
+	close(d.closing)
+	<-d.stopped
+	return d.db.Close()
+}

@@ -1,0 +1,78 @@
+package dedup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/wilco-p2p/wilco/internal/kv"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// ErrLocked means that a ledger's directory is open already, here or in
+// another process.
+var ErrLocked = kv.ErrLocked
+
+// Open returns the ledger that dir holds, with every run of an earlier process
+// Interrupted. An absent or empty directory becomes a new ledger, with a new ID.
+// One that is damaged, or from a newer Wilco, is refused and left as it is.
+func Open(dir string, options Options) (*Ledger, error) {
+	db, err := openDB(dir, options, true)
+	if err != nil {
+		return nil, err
+	}
+	d := &disk{
+		db: db, opened: time.Now(), next: newGroup(),
+		lazy: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		closing: make(chan struct{}), stopped: make(chan struct{}),
+	}
+	err = errors.Join(readOnly(db, spaceID, &d.id), readOnly(db, spaceClock, &d.base), readTally(db, &d.tally))
+	if err != nil {
+		return nil, errors.Join(db.Damaged(err), db.Close())
+	}
+	go d.keepWriting()
+	if err := d.interruptOrphans(context.Background()); err != nil {
+		return nil, errors.Join(db.Damaged(err), d.Close())
+	}
+	return New(d, options), nil
+}
+
+// Renew gives the ledger in dir, which must not be open, a new ID. Use it after
+// restoring a backup: requests that were first sent to the old ID are then
+// answered ledger_changed, where they might have run twice. Records are kept.
+func Renew(dir string, options Options) (protocol.ID, error) {
+	db, err := openDB(dir, options, false)
+	if err != nil {
+		return protocol.ID{}, err
+	}
+	id := protocol.NewID()
+	if err := errors.Join(commit(db, func(l *layout) { l.setID(id) }), db.Close()); err != nil {
+		return protocol.ID{}, fmt.Errorf("renew the ledger in %s: %w", dir, err)
+	}
+	return id, nil
+}
+
+func openDB(dir string, options Options, create bool) (*kv.DB, error) {
+	return kv.Open(dir, kv.Options{
+		Name: "ledger", Format: diskFormat, FS: options.FS, Logger: options.Logger, MustExist: !create,
+		Init: func(batch *pebble.Batch) error {
+			l := layout{batch: batch}
+			l.setID(protocol.NewID())
+			l.setClock(0)
+			return l.err
+		},
+	})
+}
+
+func (d *disk) interruptOrphans(ctx context.Context) error {
+	records, err := d.Unfinished(ctx)
+	for i := 0; i < len(records) && err == nil; i++ {
+		if records[i].State == Running {
+			_, err = d.Update(ctx, Orphan(&records[i]))
+		}
+	}
+	return err
+}

@@ -1,0 +1,216 @@
+package dedup
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Wait looks again after an eighth of the time that it has waited, within these bounds.
+const (
+	minPoll = 2 * time.Millisecond
+	maxPoll = 250 * time.Millisecond
+)
+
+// Ledger remembers requests. It is safe for concurrent use. The records that it
+// returns are copies, but share their slices and maps, which nobody may change.
+type Ledger struct {
+	store   Store
+	options Options
+	forgets forgetQueue
+
+	closed     atomic.Bool
+	stopUpkeep context.CancelFunc
+	upkeep     sync.WaitGroup
+}
+
+// Request asks for the right to start a handler.
+type Request struct {
+	Key
+	Op          string
+	Fingerprint protocol.Fingerprint
+	Kind        protocol.Kind
+	Idempotent  bool
+	// Transactional says that the handler's effects commit with its result or
+	// not at all, so that an interrupted run may start again.
+	Transactional bool
+	// Remaining is the time to the caller's deadline, before any cap.
+	Remaining time.Duration
+	// Run may be nil.
+	Run Stopper
+}
+
+// Claim is the right to run one request. It ends with Finish, Release or Interrupt.
+type Claim struct {
+	// Again says that the claim took over a rerunnable record.
+	Again bool
+
+	key      Key
+	fence    uint64
+	replaced *Record
+}
+
+// New returns a ledger over store, which it now owns.
+func New(store Store, options Options) *Ledger {
+	ctx, stop := context.WithCancel(context.Background())
+	l := &Ledger{store: store, options: options.withDefaults(storedMaxRecords, storedMaxBytes), stopUpkeep: stop}
+	l.forgets.ready = make(chan struct{}, 1)
+	l.upkeep.Go(func() { l.keepForgetting(ctx) })
+	l.upkeep.Go(func() { l.keepSweeping(ctx) })
+	return l
+}
+
+// ID names the ledger. It changes when the ledger's content is lost.
+func (l *Ledger) ID() protocol.ID { return l.store.ID() }
+
+// Grace is how long a record outlives its deadline.
+func (l *Ledger) Grace() time.Duration { return l.options.Grace }
+
+// KeyRetention is how long a keyed result is kept.
+func (l *Ledger) KeyRetention() time.Duration { return l.options.KeyRetention }
+
+// Stats is cheap. For a shared store it may be a second or so behind.
+func (l *Ledger) Stats() Stats { return l.store.Stats() }
+
+// Close writes out what is pending and stops all background work. Claims that
+// are still open become Interrupted. A second Close does nothing.
+func (l *Ledger) Close() error {
+	if l.closed.Swap(true) {
+		return nil
+	}
+	l.stopUpkeep()
+	l.upkeep.Wait()
+	return l.store.Close()
+}
+
+// Claim gives its caller the run, as durably as R6 asks, and a nil record.
+// If the request is known it returns the record instead, unless that is
+// Rerunnable and does not conflict. After an error nothing is claimed.
+func (l *Ledger) Claim(ctx context.Context, req *Request) (Claim, *Record, error) {
+	step, err := l.update(ctx, Change{Key: req.Key, Run: req.Run, verb: verbClaim, remaining: req.Remaining, with: Record{
+		Op: req.Op, Fingerprint: req.Fingerprint, Kind: req.Kind,
+		Idempotent: req.Idempotent, Transactional: req.Transactional,
+		Started: wallClock(), Fence: newFence(),
+	}})
+	if err != nil {
+		return Claim{}, nil, err
+	}
+	found := step.Before.orNil()
+	if !step.Write {
+		return Claim{}, found, nil
+	}
+	return Claim{Again: found != nil, key: req.Key, fence: step.After.Fence, replaced: found}, nil, nil
+}
+
+// Lookup returns the record, or nil if there is none.
+func (l *Ledger) Lookup(ctx context.Context, key Key) (*Record, error) {
+	return l.updated(ctx, Change{Key: key})
+}
+
+// Finish records how a run ended, and keeps the outcome's slices. It waits for
+// the disk only where R6 says so; other results follow within milliseconds. It
+// is never refused for lack of room. If ctx ends first, the outcome may still
+// be recorded.
+func (l *Ledger) Finish(ctx context.Context, claim Claim, outcome *Outcome) error {
+	return l.settle(ctx, claim, verbFinish, Record{Outcome: *outcome})
+}
+
+// Release ends a run that did nothing, and leaves things as they were before
+// the claim (R7).
+func (l *Ledger) Release(ctx context.Context, claim Claim) error {
+	return l.settle(ctx, claim, verbRelease, *cmp.Or(claim.replaced, &Record{}))
+}
+
+// Interrupt ends a run that shutdown cut short, just as a crash would have.
+func (l *Ledger) Interrupt(ctx context.Context, claim Claim) error {
+	return l.settle(ctx, claim, verbInterrupt, Record{})
+}
+
+// Cancel sees to it, durably, that a request which is not running never will,
+// and passes the cancel on to a run in a shared store. It returns the record as
+// it then stands: nil only if there was none and c has no Remaining. Like Claim
+// it may fail with ErrFull.
+func (l *Ledger) Cancel(ctx context.Context, key Key, c *protocol.Cancel) (*Record, error) {
+	reason := protocol.Clip(c.Reason)
+	rec, err := l.updated(ctx, Change{Key: key, verb: verbCancel, remaining: c.Remaining.Duration(), with: Record{
+		Kind: c.Kind, Started: wallClock(), Fence: newFence(),
+		Outcome: Outcome{Fault: &protocol.Fault{Message: reason}},
+	}})
+	if shared, ok := l.store.(SharedStore); ok && rec != nil && rec.State == Running {
+		if err := shared.Stop(ctx, rec, reason); err != nil {
+			return nil, err
+		}
+	}
+	return rec, err
+}
+
+// Wait returns the record once it is no longer Running, or nil if it was
+// released. It polls, and is meant for runs in other processes.
+func (l *Ledger) Wait(ctx context.Context, key Key) (*Record, error) {
+	for start := time.Now(); ; {
+		rec, err := l.Lookup(ctx, key)
+		if rec == nil || rec.State != Running {
+			return rec, err
+		}
+		select {
+		case <-time.After(min(max(time.Since(start)/8, minPoll), maxPoll)):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Resolve is an operator's decision on an Interrupted record. It records the
+// outcome, for at least the key retention. With none it removes the record, so
+// that the request may run again.
+func (l *Ledger) Resolve(ctx context.Context, key Key, outcome *Outcome) error {
+	c := Change{Key: key, verb: verbReopen}
+	if outcome != nil {
+		c.verb, c.with = verbResolve, Record{Outcome: *outcome, Fence: newFence()}
+	}
+	_, err := l.update(ctx, c)
+	return err
+}
+
+// Unfinished lists the Running and Interrupted records, oldest first.
+func (l *Ledger) Unfinished(ctx context.Context) ([]Record, error) {
+	if l.closed.Load() {
+		return nil, ErrClosed
+	}
+	records, err := l.store.Unfinished(ctx)
+	slices.SortFunc(records, func(a, b Record) int { return a.Started.Compare(b.Started) })
+	return records, err
+}
+
+func (l *Ledger) settle(ctx context.Context, claim Claim, v verb, with Record) error {
+	with.Fence = claim.fence
+	_, err := l.update(ctx, Change{Key: claim.key, verb: v, with: with})
+	return err
+}
+
+func (l *Ledger) updated(ctx context.Context, c Change) (*Record, error) {
+	step, err := l.update(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return step.After.orNil(), nil
+}
+
+func (l *Ledger) update(ctx context.Context, c Change) (Step, error) {
+	if l.closed.Load() {
+		return Step{}, ErrClosed
+	}
+	c.options = &l.options
+	return l.store.Update(ctx, c)
+}
+
+// newFence is never zero, which is the fence of a Claim that was never given.
+func newFence() uint64 { return rand.Uint64() | 1 } //nolint:gosec // unique, not secret
+
+func wallClock() time.Time { return time.Now().Round(0) }

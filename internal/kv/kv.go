@@ -1,0 +1,197 @@
+// Package kv is a Pebble database in a directory, made safe to embed. It is
+// created atomically, refused if damaged or newer, quiet, and never kills the
+// process over a full or failing disk.
+package kv
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+var (
+	// ErrLocked means that the directory is open already.
+	ErrLocked = errors.New("it is in use by another node")
+	// ErrNoSpace means that the disk is full, or nearly.
+	ErrNoSpace = errors.New("the disk is full")
+	// ErrClosed is the answer to every call after Close.
+	ErrClosed = errors.New("the database is closed")
+)
+
+// Options say what a directory holds.
+type Options struct {
+	// Name is what the directory is, for its label and for errors: "ledger".
+	Name string
+	// Format is the version of the keys and values. Any other is refused.
+	Format int
+	// Init, if set, writes the first keys of a new database.
+	Init func(*pebble.Batch) error
+	// MustExist refuses to create a database.
+	MustExist bool
+	// FS is the real file system if nil, and Logger silent.
+	FS     vfs.FS
+	Logger *slog.Logger
+}
+
+// DB is an open database. It is safe for concurrent use, even with Close.
+type DB struct {
+	dir   directory
+	guard *guard
+	lock  *pebble.Lock
+	room  headroom
+
+	mu sync.RWMutex // held for reading while db is in use
+	db *pebble.DB
+}
+
+// Open opens dir, or creates a database there if it is absent or empty.
+func Open(dir string, o Options) (*DB, error) {
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler)).With(o.Name, dir)
+	o.FS = cmp.Or(o.FS, vfs.Default)
+	d := &DB{guard: newGuard(o.FS, o.Logger)}
+	d.dir = directory{path: dir, Options: o}
+	var err error
+	if d.lock, err = d.dir.lock(); err != nil {
+		return nil, d.dir.cannotOpen(err)
+	}
+	if err := d.open(); err != nil {
+		_ = d.Close() // it would only repeat err
+		return nil, err
+	}
+	d.guard.patient.Store(true)
+	return d, nil
+}
+
+func (d *DB) open() error {
+	fresh, err := d.dir.prepare()
+	if err != nil {
+		return err
+	}
+	d.db, err = openPebble(d, fresh)
+	if err == nil && fresh && d.dir.Init != nil {
+		err = d.Commit(d.dir.Init)
+	}
+	if err == nil && fresh && d.Err() == nil {
+		err = d.dir.finishCreating()
+	}
+	switch {
+	case d.Err() != nil:
+		return d.dir.cannotOpen(d.Err())
+	case err != nil && fresh:
+		return d.dir.cannotOpen(err)
+	case err != nil:
+		return d.Damaged(err)
+	}
+	return nil
+}
+
+// Damaged words the refusal of a directory whose content makes no sense.
+func (d *DB) Damaged(cause error) error { return d.dir.damaged(cause) }
+
+// Get passes key's value, if there is one, to read, which must not keep it.
+func (d *DB) Get(key []byte, read func(value []byte) error) (found bool, err error) {
+	err = d.use(func(db *pebble.DB) error {
+		value, closer, err := db.Get(key)
+		if errors.Is(err, pebble.ErrNotFound) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		found = true
+		return errors.Join(read(value), closer.Close())
+	})
+	return found, err
+}
+
+// Scan visits the keys in [from, to) in order, while visit asks for more. visit
+// must not keep its arguments, nor call the DB.
+func (d *DB) Scan(from, to []byte, visit func(key, value []byte) (more bool, err error)) error {
+	return d.use(func(db *pebble.DB) error {
+		it, err := db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+		if err != nil {
+			return err
+		}
+		for ok := it.First(); ok; ok = ok && err == nil && it.Next() {
+			var value []byte
+			if value, err = it.ValueAndErr(); err == nil {
+				ok, err = visit(it.Key(), value)
+			}
+		}
+		return errors.Join(err, it.Close())
+	})
+}
+
+// Commit writes what fill puts in a batch, atomically and durably. Concurrent
+// commits share a sync, and readers may see a batch before its sync. On a full
+// disk Commit waits for room: see Room and Stalled. If the disk fails, the
+// batch may or may not have been written, and every later call fails.
+func (d *DB) Commit(fill func(*pebble.Batch) error) error {
+	return d.use(func(db *pebble.DB) error {
+		batch := db.NewBatch()
+		err := fill(batch)
+		if err == nil {
+			err = batch.Commit(pebble.Sync)
+		}
+		return errors.Join(err, batch.Close())
+	})
+}
+
+// use believes nothing that Pebble said if the guard has cut it off from the disk.
+func (d *DB) use(f func(*pebble.DB) error) error {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	if d.db == nil {
+		return ErrClosed
+	}
+	err := d.guard.failure()
+	if err == nil {
+		err = f(d.db)
+	}
+	if err = cmp.Or(d.guard.failure(), err); err != nil {
+		return fmt.Errorf("the %s in %s: %w", d.dir.Name, d.dir.path, err)
+	}
+	return nil
+}
+
+// Err says why nothing can be written now, or is nil.
+func (d *DB) Err() error { return d.guard.err() }
+
+// Stalled returns a channel that is closed once Err is not nil. After the disk
+// recovers, ask for a new one.
+func (d *DB) Stalled() <-chan struct{} { return d.guard.state.Load().stalled }
+
+// Room says why new work should be refused: Err, or ErrNoSpace if the disk has
+// only the room left that accepted work may need. It is cheap.
+func (d *DB) Room() error {
+	if err := d.Err(); err != nil {
+		return err
+	}
+	return d.room.check(&d.dir)
+}
+
+// StopWaiting makes a commit fail, now or later, where it would wait for room.
+// It is the first step of closing.
+func (d *DB) StopWaiting() { d.guard.patient.Store(false) }
+
+// Close reports a failure of the disk, if there has been one.
+func (d *DB) Close() error {
+	d.StopWaiting()
+	// With the log flushed into tables, which have checksums and are listed,
+	// no damage to a closed directory can go unnoticed.
+	err := d.use((*pebble.DB).Flush)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.db != nil {
+		err = errors.Join(err, d.db.Close())
+	}
+	if d.lock != nil {
+		err = errors.Join(err, d.lock.Close())
+	}
+	d.db, d.lock = nil, nil
+	return err
+}
