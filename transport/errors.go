@@ -1,0 +1,56 @@
+package transport
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// ErrNoAddress says that neither the caller nor the address book knows where a
+// peer is.
+var ErrNoAddress = errors.New("no address is known")
+
+// codedError matches a protocol.Code under errors.Is. It is not a
+// protocol.Fault, because a link cannot know whether any handler ran.
+type codedError struct {
+	code protocol.Code
+	err  error
+}
+
+func errorf(code protocol.Code, format string, args ...any) error {
+	return &codedError{code, fmt.Errorf(format, args...)}
+}
+
+func (e *codedError) Error() string   { return e.err.Error() }
+func (e *codedError) Unwrap() []error { return []error{e.code, e.err} }
+
+func errHostClosed() error { return errorf(protocol.Unreachable, "this node has closed its links") }
+
+// lost is the end of a link for a reason in the layers below.
+func lost(err error) error { return errorf(protocol.Unreachable, "the connection was lost: %v", err) }
+
+// breach returns the code under which err breaks rule F4, if it does.
+func breach(err error) (protocol.Code, bool) {
+	for _, code := range []protocol.Code{protocol.Violation, protocol.TooLarge} {
+		if errors.Is(err, code) {
+			return code, true
+		}
+	}
+	return "", false
+}
+
+// linkError turns any reason for closing a link into what Link.Err promises.
+func linkError(err error) error {
+	code, broken := breach(err)
+	fault, isFault := errors.AsType[*protocol.Fault](err)
+	switch {
+	case err == nil:
+		return errorf(protocol.Unreachable, "this node closed the link")
+	case broken && isFault:
+		return errorf(code, "%s", fault.Message)
+	case broken, errors.Is(err, protocol.Unreachable):
+		return err
+	}
+	return &codedError{protocol.Unreachable, err}
+}

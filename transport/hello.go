@@ -1,0 +1,115 @@
+package transport
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/quic-go/quic-go"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Announce sends HELLO again on each link where it has changed (L4), and asks the
+// handler anew who is trusted.
+func (h *Host) Announce() {
+	for _, l := range h.Links() {
+		l.announce()
+		l.remember()
+	}
+}
+
+// announce sends our HELLO, unless the peer has the same one.
+func (l *Link) announce() {
+	l.announcing.Lock()
+	defer l.announcing.Unlock()
+	hello := l.host.config.Handler.Hello(l.peer)
+	hello.Version, hello.Stamp, hello.Addrs = protocol.Version, 0, nil
+	hello.Liveness = protocol.Liveness{
+		Interval:  protocol.ToMillis(protocol.DefaultPingInterval),
+		DeadAfter: protocol.ToMillis(protocol.DefaultDeadAfter),
+	}
+	if !l.reviewTrust() {
+		hello.Addrs = multiaddrs(l.usable(l.host.reachableAt()))
+	}
+	if reflect.DeepEqual(hello, l.announced) {
+		return
+	}
+	l.announced = hello
+	stamped := *hello
+	stamped.Stamp = l.newStamp()
+	l.Post(&stamped)
+}
+
+// usable keeps the addresses that can mean the same at both ends of the link.
+func (l *Link) usable(endpoints []endpoint) []endpoint {
+	endpoints = slices.DeleteFunc(endpoints, func(e endpoint) bool {
+		ip := e.ip()
+		return ip.IsUnspecified() || ip.IsMulticast() || ip.IsLinkLocalUnicast() ||
+			ip.IsLoopback() && !l.remote.ip().IsLoopback()
+	})
+	return endpoints[:min(len(endpoints), maxHelloAddrs)]
+}
+
+// awaitHello reports whether the link came up.
+func (l *Link) awaitHello() bool {
+	timeout := acceptTimeout
+	if len(l.dialled) > 0 {
+		timeout = dialTimeout
+	}
+	select {
+	case <-l.ready:
+		return true
+	case <-l.Done():
+	case <-time.After(timeout):
+		l.Close(errorf(protocol.Unreachable, "connected, but no HELLO came in %v", timeout))
+	}
+	return false
+}
+
+func (l *Link) onHello(hello *protocol.Hello) error {
+	if err := hello.Agree(); err != nil {
+		return err
+	}
+	previous := l.Hello()
+	if previous != nil && previous.Ledger != hello.Ledger {
+		return errorf(protocol.Violation, "a HELLO changed the ledger from %v to %v", previous.Ledger, hello.Ledger)
+	}
+	l.noteStamp(hello.Stamp)
+	l.hello.Store(hello)
+	if previous == nil {
+		l.establish()
+	}
+	l.remember()
+	return nil
+}
+
+func (l *Link) establish() {
+	var qc *quic.Conn
+	if l.conn.As(&qc) {
+		l.measure(qc.ConnectionStats().SmoothedRTT)
+	} else {
+		l.measure(l.now())
+	}
+	l.receiver = l.host.config.Handler.Linked(l)
+	l.host.publish(l)
+	close(l.ready)
+	l.announce() // Announce has passed this link over until now.
+	l.host.config.Logger.Debug("link open", "peer", l.peer, "addr", l.Addr())
+}
+
+// remember enters a serving peer in the book. Its own word on where it is counts
+// only if it is trusted.
+func (l *Link) remember() {
+	if !l.serves() || l.isStranger() {
+		return
+	}
+	endpoints := slices.Clone(l.dialled)
+	if len(endpoints) == 0 && !l.remote.tcp && !l.relayed {
+		endpoints = append(endpoints, l.remote) // QUIC dials from the port on which it listens.
+	}
+	if l.host.config.Handler.Trusted(l.peer) {
+		endpoints = append(endpoints, l.usable(parseEndpoints(l.Hello().Addrs))...)
+	}
+	l.host.book.learn(l.peer, endpoints, time.Now())
+}

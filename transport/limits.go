@@ -1,0 +1,79 @@
+package transport
+
+import "time"
+
+// Dialling.
+const (
+	dialTimeout   = 3 * time.Second        // to reach and authenticate an address
+	dialSpacing   = 100 * time.Millisecond // between two dials to one peer
+	attemptGap    = 50 * time.Millisecond  // between two addresses of one dial
+	fallbackDelay = 250 * time.Millisecond // QUIC's head start over TCP
+	maxDialAddrs  = 32                     // addresses in one dial
+	maxResolved   = 4                      // IP addresses tried for one name
+
+	reconnectWindow  = 7 * 24 * time.Hour // what "recently talked to" means
+	reconnectWorkers = 32
+	reconnectRounds  = 4
+	reconnectPause   = time.Second // doubles with each round
+)
+
+// Accepting.
+const (
+	acceptTimeout    = 10 * time.Second // for each of TLS, a stream's negotiation and HELLO
+	acceptPause      = 50 * time.Millisecond
+	maxTCPHandshakes = 256
+	maxLinksPerPeer  = 1024
+	maxTCPStreams    = 48 // the 32 bulk streams of L6, and room for those that are closing
+	bindAttempts     = 16 // to find a port that is free for both UDP and TCP
+)
+
+// Strangers.
+const (
+	maxStrangers       = 128
+	maxStrangerStreams = 8
+	maxStrangerBody    = 1 << 10
+	maxStrangerBacklog = 512 << 10
+	strangerIdle       = 10 * time.Second
+	// A stranger pays one token for a frame, and one for strangerTokenBytes.
+	strangerRate       = 100
+	strangerBurst      = 256
+	strangerTokenBytes = 4 << 10
+)
+
+// Sending and receiving.
+const (
+	maxSmallBody  = 16 << 10  // a longer body takes a bulk stream
+	controlWindow = 256 << 10 // queued bytes at which Send waits
+	maxBacklog    = 8 << 20   // queued bytes at which Post gives up on the peer
+	bulkWindow    = 32 << 20
+	maxLanes      = 16
+	laneIdle      = 5 * time.Second
+
+	readBuffer = 16 << 10
+	// A body gets firstAllocation bytes on trust, and after that at most
+	// allocationGrowth times what has arrived.
+	firstAllocation  = 1 << 20
+	allocationGrowth = 4
+
+	goAwayLinger = time.Second
+	flushLinger  = 2 * time.Second
+)
+
+// Liveness, beside the defaults of package protocol.
+const (
+	idleDeadAfter = 25 * time.Second
+	intakeMemory  = time.Second // how long one sign of a body on its way counts
+	minPatience   = time.Second
+	maxPatience   = 30 * time.Second
+)
+
+// Files.
+const (
+	maxKeyFile    = 4 << 10
+	maxBookFile   = 32 << 20
+	maxBookPeers  = 4096
+	maxBookAddrs  = 12
+	maxHelloAddrs = 8
+	bookSeenStep  = time.Hour // a peer's last sighting is kept this coarsely
+	bookSpacing   = 250 * time.Millisecond
+)

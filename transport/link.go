@@ -1,0 +1,168 @@
+package transport
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	ma "github.com/multiformats/go-multiaddr"
+	"golang.org/x/time/rate"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// conn is an authenticated connection that carries streams.
+type conn interface {
+	network.MuxedConn
+	RemotePeer() PeerID
+	RemoteMultiaddr() ma.Multiaddr
+}
+
+// Link is one connection to one process. Its methods may be called concurrently.
+type Link struct {
+	host    *Host
+	conn    conn
+	peer    PeerID
+	remote  endpoint
+	relayed bool
+	dialled []endpoint // how we reached the peer; empty if it dialled us
+	opened  time.Time
+
+	ctx      context.Context // ends with the link
+	cancel   context.CancelFunc
+	tasks    sync.WaitGroup // every goroutine but run
+	ready    chan struct{}  // closed once receiver is set and the link is published
+	hungUp   chan struct{}  // closed when the connection is gone
+	receiver Receiver
+	removed  bool // from the host's table; Host.mu guards it
+
+	hasControl atomic.Bool
+	streams    atomic.Int32 // that the peer has open
+	hello      atomic.Pointer[protocol.Hello]
+	draining   atomic.Bool
+
+	wanted    atomic.Bool // we dialled it, or call over it
+	stranger  atomic.Bool
+	allowance *rate.Limiter
+
+	announcing sync.Mutex
+	announced  *protocol.Hello
+
+	pulse
+
+	mu      sync.Mutex
+	err     error // once it is set nothing more is queued
+	linger  time.Duration
+	control batcher
+	bulk    lanes
+}
+
+func newLink(h *Host, c conn, dialled []endpoint) *Link {
+	l := &Link{
+		host: h, conn: c, peer: c.RemotePeer(), dialled: dialled, opened: time.Now(),
+		ready:     make(chan struct{}),
+		hungUp:    make(chan struct{}),
+		allowance: rate.NewLimiter(strangerRate, strangerBurst),
+		pulse:     pulse{held: make(chan struct{}, 1), doubted: make(chan struct{}, 1)},
+		control:   batcher{gate: newGate(controlWindow), wake: make(chan struct{}, 1)},
+		bulk:      lanes{gate: newGate(bulkWindow)},
+	}
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	l.remote, _ = endpointOf(c.RemoteMultiaddr())
+	_, err := c.RemoteMultiaddr().ValueForProtocol(ma.P_CIRCUIT)
+	l.relayed = err == nil
+	l.wanted.Store(len(dialled) > 0)
+	l.hasControl.Store(len(dialled) > 0)
+	return l
+}
+
+// Peer is the authenticated identity at the other end.
+func (l *Link) Peer() PeerID { return l.peer }
+
+// Hello is the peer's newest HELLO, which must not be changed.
+func (l *Link) Hello() *protocol.Hello { return l.hello.Load() }
+
+// Receiver is what Handler.Linked returned.
+func (l *Link) Receiver() Receiver { return l.receiver }
+
+// Relayed reports whether the link passes through a relay.
+func (l *Link) Relayed() bool { return l.relayed }
+
+// Addr is the other end's address, such as "quic 192.0.2.1:4710".
+func (l *Link) Addr() string { return l.remote.String() }
+
+// Draining reports whether the peer has said that it starts nothing new.
+func (l *Link) Draining() bool { return l.draining.Load() }
+
+// Done is closed when the link has ended. Host.Link no longer returns it then.
+func (l *Link) Done() <-chan struct{} { return l.ctx.Done() }
+
+// Err is nil while the link is open. Then it matches protocol.Violation or
+// protocol.TooLarge if either side broke the wire format, and otherwise
+// protocol.Unreachable.
+func (l *Link) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.err
+}
+
+// Close ends the link without waiting, and what is queued may be lost. If err
+// matches protocol.Violation or protocol.TooLarge the peer is told in a GOAWAY.
+func (l *Link) Close(err error) {
+	err = linkError(err)
+	if code, broken := breach(err); broken {
+		l.end(err, &protocol.GoAway{Code: code, Message: protocol.Clip(err.Error())}, goAwayLinger)
+	} else {
+		l.end(err, nil, 0)
+	}
+}
+
+// end closes the link, unless it is closed. The peer has linger to read what is
+// queued, and then the farewell if there is one.
+func (l *Link) end(err error, farewell *protocol.GoAway, linger time.Duration) {
+	l.host.remove(l)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.err != nil {
+		return
+	}
+	if farewell != nil {
+		_ = l.batch(farewell, nil) // A clipped message always fits.
+	}
+	l.err, l.linger = err, linger
+	l.cancel()
+	signal(l.control.wake)
+}
+
+func (l *Link) serves() bool { return !l.Hello().Ledger.IsZero() }
+
+// now is the link's age, on the monotonic clock.
+func (l *Link) now() time.Duration { return time.Since(l.opened) }
+
+// run owns the link from its first stream to its last goroutine.
+func (l *Link) run() {
+	l.tasks.Go(l.acceptStreams)
+	if len(l.dialled) > 0 {
+		l.tasks.Go(l.openControl)
+	}
+	if l.awaitHello() {
+		l.keepWatch()
+	}
+	<-l.Done()
+	if l.linger > 0 && l.hasControl.Load() {
+		// A write is not a delivery. A peer hangs up when it has read the control
+		// stream to its end (L7), and that is.
+		select {
+		case <-l.hungUp:
+		case <-time.After(l.linger):
+		}
+	}
+	_ = l.conn.Close()
+	l.tasks.Wait()
+	l.host.config.Logger.Debug("link closed", "peer", l.peer, "addr", l.Addr(), "reason", l.err)
+	if l.receiver != nil {
+		l.receiver.Closed(l.err)
+	}
+}

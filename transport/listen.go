@@ -1,0 +1,117 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"time"
+
+	libp2p "github.com/libp2p/go-libp2p/core/transport"
+)
+
+// listen starts to accept on the host's sockets.
+func (h *Host) listen() error {
+	for _, socket := range h.sockets.udp {
+		listener, err := h.quic.listen(socket)
+		if err != nil {
+			return err
+		}
+		h.listeners = append(h.listeners, listener)
+		h.tasks.Go(func() { h.acceptQUIC(listener) })
+	}
+	for _, listener := range h.sockets.tcp {
+		h.listeners = append(h.listeners, listener)
+		h.tasks.Go(func() { h.acceptTCP(listener) })
+	}
+	return nil
+}
+
+func (h *Host) acceptQUIC(listener libp2p.Listener) {
+	for {
+		c, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		// libp2p drops connections when 16 wait here, so nothing slow may.
+		h.tasks.Go(func() { h.open(c, nil) })
+	}
+}
+
+func (h *Host) acceptTCP(listener net.Listener) {
+	for {
+		raw, err := listener.Accept()
+		if err != nil { // Running out of file descriptors, for one, passes.
+			if errors.Is(err, net.ErrClosed) || !sleep(h.ctx, acceptPause) {
+				return
+			}
+			continue
+		}
+		h.tasks.Go(func() {
+			if c, err := h.tcp.accept(h.ctx, raw); err == nil {
+				h.open(c, nil)
+			}
+		})
+	}
+}
+
+// Addrs lists where the host can be dialled, as host:port, with loopback last.
+func (h *Host) Addrs() []string {
+	var addrs []string
+	for _, e := range h.reachableAt() {
+		if !slices.Contains(addrs, e.hostPort()) {
+			addrs = append(addrs, e.hostPort())
+		}
+	}
+	return addrs
+}
+
+// reachableAt is where the host listens, with wildcards spelled out.
+func (h *Host) reachableAt() []endpoint {
+	var far, near []endpoint
+	for _, bound := range h.sockets.endpoints() {
+		for _, e := range h.expand(bound) {
+			if e.ip().IsLoopback() {
+				near = append(near, e)
+			} else {
+				far = append(far, e)
+			}
+		}
+	}
+	return append(far, near...)
+}
+
+func (h *Host) expand(bound endpoint) []endpoint {
+	if !bound.ip().IsUnspecified() {
+		return []endpoint{bound}
+	}
+	ips, err := h.config.Network.LocalIPs()
+	if err != nil {
+		h.config.Logger.Warn("cannot list this machine's addresses", "error", err)
+	}
+	var endpoints []endpoint
+	for _, ip := range ips {
+		if ip.Is4() == bound.ip().Is4() && !ip.IsLinkLocalUnicast() {
+			endpoints = append(endpoints, bound.at(ip))
+		}
+	}
+	return endpoints
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// signal wakes the reader of a channel that has room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

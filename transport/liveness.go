@@ -1,0 +1,120 @@
+package transport
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// atomicDuration is a duration, or a moment given as the link's age.
+type atomicDuration struct{ ns atomic.Int64 }
+
+func (d *atomicDuration) get() time.Duration  { return time.Duration(d.ns.Load()) }
+func (d *atomicDuration) set(v time.Duration) { d.ns.Store(int64(v)) }
+
+// pulse is what a link knows of its peer's health.
+type pulse struct {
+	holds   atomic.Int64
+	alert   atomic.Bool   // the watch needs no waking for a new hold
+	held    chan struct{} // wakes the watch
+	doubted chan struct{} // makes it probe at once
+
+	heard          atomicDuration // the last byte
+	asked          atomicDuration // the first probe since then
+	active         atomicDuration // a stranger's last frame, other than a PONG
+	intake         atomicDuration // the last piece of an unfinished frame
+	reassured      atomicDuration // our last unprompted PONG, or the start of the intake
+	uploadingUntil atomicDuration
+
+	stamp          atomic.Uint64
+	rtt, deviation atomicDuration
+
+	pinging sync.Mutex                    // guards pings, and changes to rtt and deviation
+	pings   map[chan time.Duration]uint64 // callers of Ping, and their nonces
+}
+
+// Hold says that a call waits on the link, until the matching Release. A held
+// link that stays silent for 1.8 s is closed.
+func (l *Link) Hold() {
+	if l.holds.Add(1) == 1 && !l.alert.Load() {
+		signal(l.held)
+	}
+}
+
+// Release undoes one Hold.
+func (l *Link) Release() { l.holds.Add(-1) }
+
+// Suspect reports whether the answer to a probe is overdue.
+func (l *Link) Suspect() bool {
+	asked := l.asked.get()
+	return asked > l.heard.get() && l.now()-asked >= max(protocol.DefaultPingInterval, 2*l.RTT())
+}
+
+// keepWatch runs the link's watch until the link ends.
+func (l *Link) keepWatch() {
+	const stampsPerGrace = 3
+	now := l.now()
+	w := watch{probed: now, due: now}
+	w.refresh = max(min(protocol.DefaultIdleInterval, l.host.config.Grace/stampsPerGrace), time.Millisecond)
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		why := idling
+		select {
+		case <-timer.C:
+		case <-l.held:
+			why = holding
+		case <-l.doubted:
+			why = doubting
+		case <-l.Done():
+			return
+		}
+		if err := l.check(&w, why); err != nil {
+			l.Close(err)
+			return
+		}
+		timer.Reset(w.due - l.now())
+	}
+}
+
+func (l *Link) check(w *watch, why cause) error {
+	l.alert.Store(false) // Before the holds are read, so that none goes unnoticed.
+	if why == idling && l.holds.Load() > 0 {
+		why = holding
+	}
+	heard, now := l.heard.get(), l.now()
+	if why == idling && now-l.active.get() > strangerIdle && l.isStranger() {
+		return errorf(protocol.Unreachable, "dropped a stranger that was idle for %v", strangerIdle)
+	}
+	switch w.step(now, heard, why) {
+	case dead:
+		return errorf(protocol.Unreachable, "silent for %v", (now - heard).Round(100*time.Millisecond))
+	case probe:
+		if l.asked.get() <= heard {
+			l.asked.set(now)
+		}
+		l.ping(l.newNonce())
+	case wait:
+	}
+	l.alert.Store(w.alert)
+	return nil
+}
+
+// hear notes that bytes arrived. While long frames keep coming it tells the peer
+// so, whose own PINGs may be stuck behind them (P4).
+func (l *Link) hear(midFrame bool) {
+	now := l.now()
+	l.heard.set(now)
+	if !midFrame {
+		return
+	}
+	if last := l.intake.get(); last == 0 || now-last > protocol.DefaultDeadAfter {
+		l.reassured.set(now)
+	} else if now-l.reassured.get() >= protocol.DefaultPingInterval && l.Hello() != nil {
+		l.reassured.set(now)
+		l.Post(&protocol.Pong{Stamp: l.newStamp()})
+	}
+	l.intake.set(now)
+}

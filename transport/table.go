@@ -1,0 +1,136 @@
+package transport
+
+import (
+	"slices"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// table holds every connection that is not closed. Host.mu guards it.
+type table struct {
+	peers     map[PeerID]*peerLinks
+	strangers []*Link // oldest first; some may have been trusted since
+}
+
+type peerLinks struct {
+	greeting []*Link // waiting for HELLO
+	linked   []*Link // oldest first
+	best     *Link   // of those that serve
+}
+
+func (p *peerLinks) chooseBest() {
+	p.best = nil
+	for _, l := range p.linked {
+		if l.serves() && (p.best == nil || p.best.Relayed() || !l.Relayed()) {
+			p.best = l
+		}
+	}
+}
+
+func (t *table) all() []*Link {
+	var links []*Link
+	for _, p := range t.peers {
+		links = append(append(links, p.greeting...), p.linked...)
+	}
+	return links
+}
+
+// find returns the link to use for a: the best one that serves, or else one that
+// dialling a would only make again.
+func (t *table) find(a Address) *Link {
+	p := t.peers[a.Peer]
+	if p == nil {
+		return nil
+	}
+	if p.best != nil {
+		return p.best
+	}
+	for _, l := range p.linked {
+		if len(l.dialled) > 0 && (len(a.Addrs) == 0 || a.names(l.dialled[0])) {
+			return l
+		}
+	}
+	return nil
+}
+
+// Links lists the links that are open.
+func (h *Host) Links() []*Link {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	var links []*Link
+	for _, p := range h.peers {
+		links = append(links, p.linked...)
+	}
+	return links
+}
+
+// open starts a link on an authenticated connection. dialled is the address by
+// which we reached it, if we did. The link is closed if there is no room for it.
+func (h *Host) open(c conn, dialled []endpoint) *Link {
+	l := newLink(h, c, dialled)
+	if err := h.enter(l); err != nil {
+		l.Close(err)
+	}
+	h.tasks.Go(l.run)
+	l.reviewTrust()
+	return l
+}
+
+func (h *Host) enter(l *Link) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return errHostClosed()
+	}
+	p := h.peers[l.peer]
+	if p == nil {
+		p = new(peerLinks)
+		h.peers[l.peer] = p
+	}
+	if len(p.greeting)+len(p.linked) >= maxLinksPerPeer {
+		return errorf(protocol.Unreachable, "the peer already has %d links, which is the limit", maxLinksPerPeer)
+	}
+	p.greeting = append(p.greeting, l)
+	return nil
+}
+
+// publish lets Link return l, which ends any dial to its peer.
+func (h *Host) publish(l *Link) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	p := h.peers[l.peer]
+	if p == nil || !slices.Contains(p.greeting, l) {
+		return
+	}
+	if l.serves() {
+		// Only one process serves, so the older links may be to one that has died.
+		for _, older := range p.linked {
+			if older.serves() {
+				signal(older.doubted)
+			}
+		}
+		if d := h.dials[l.peer]; d != nil {
+			d.finish(l)
+		}
+	}
+	p.greeting, p.linked = without(p.greeting, l), append(p.linked, l)
+	p.chooseBest()
+}
+
+func (h *Host) remove(l *Link) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	l.removed = true
+	h.strangers = without(h.strangers, l)
+	if p := h.peers[l.peer]; p != nil {
+		p.greeting, p.linked = without(p.greeting, l), without(p.linked, l)
+		p.chooseBest()
+		if len(p.greeting)+len(p.linked) == 0 {
+			delete(h.peers, l.peer)
+		}
+	}
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}

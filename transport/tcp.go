@@ -1,0 +1,78 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/sec"
+	libp2p "github.com/libp2p/go-libp2p/core/transport"
+	"github.com/libp2p/go-libp2p/p2p/muxer/yamux"
+	"github.com/libp2p/go-libp2p/p2p/net/upgrader"
+	libp2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
+	manet "github.com/multiformats/go-multiaddr/net"
+)
+
+// tcpCarrier makes libp2p connections out of TCP, TLS and yamux.
+type tcpCarrier struct {
+	network  Network
+	upgrader libp2p.Upgrader
+	// handshakes are the inbound ones under way. A new one ends the oldest when
+	// there are too many, so idle sockets cannot keep anyone out.
+	handshakes *lru.Cache[net.Conn, context.CancelFunc]
+}
+
+func newTCPCarrier(identity *Identity, network Network) (*tcpCarrier, error) {
+	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: newMuxer()}}
+	security, err := libp2ptls.New(libp2ptls.ID, identity.key, muxers)
+	if err != nil {
+		return nil, err
+	}
+	up, err := upgrader.New([]sec.SecureTransport{security}, muxers, nil, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	handshakes, err := lru.NewWithEvict(maxTCPHandshakes, func(_ net.Conn, cancel context.CancelFunc) { cancel() })
+	return &tcpCarrier{network, up, handshakes}, err
+}
+
+func newMuxer() *yamux.Transport {
+	const tlsRecord = 16 << 10
+	muxer := *yamux.DefaultTransport
+	// On a slow path yamux's pings and writes wait behind a large body, and it
+	// would give up on a healthy peer. The link is the only judge of that.
+	muxer.EnableKeepAlive = false
+	muxer.ConnectionWriteTimeout = 24 * time.Hour
+	// A stream sees none of a message until all of it is there.
+	muxer.MaxMessageSize = tlsRecord
+	muxer.MaxIncomingStreams = maxTCPStreams
+	return &muxer
+}
+
+func (t *tcpCarrier) dial(ctx context.Context, e endpoint, id PeerID) (conn, error) {
+	raw, err := t.network.DialTCP(ctx, e.addrPort())
+	if err != nil {
+		return nil, err
+	}
+	return t.upgrade(ctx, raw, network.DirOutbound, id)
+}
+
+// accept authenticates an inbound connection.
+func (t *tcpCarrier) accept(ctx context.Context, raw net.Conn) (conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, acceptTimeout)
+	defer cancel()
+	t.handshakes.Add(raw, cancel)
+	defer t.handshakes.Remove(raw)
+	return t.upgrade(ctx, raw, network.DirInbound, "")
+}
+
+func (t *tcpCarrier) upgrade(ctx context.Context, raw net.Conn, dir network.Direction, id PeerID) (conn, error) {
+	wrapped, err := manet.WrapNetConn(raw)
+	if err != nil {
+		return nil, errors.Join(err, raw.Close())
+	}
+	return t.upgrader.Upgrade(ctx, nil, wrapped, dir, id, &network.NullScope{})
+}

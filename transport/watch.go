@@ -1,0 +1,63 @@
+package transport
+
+import (
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// watch decides when to probe a link and when to give up on it (P3). It has no
+// clock: every time is the link's age.
+type watch struct {
+	refresh time.Duration // the longest gap between PINGs, which renew the peer's stamp
+	alert   bool          // the quick timing applies
+	since   time.Duration // silence before this is not held against the peer
+	probed  time.Duration
+	due     time.Duration // when to step next
+}
+
+// cause is why a watch is stepped.
+type cause int
+
+const (
+	idling   cause = iota // no call waits
+	holding               // some call does
+	doubting              // there is reason to think that the peer is gone
+)
+
+type verdict int
+
+const (
+	wait verdict = iota
+	probe
+	dead
+)
+
+// step judges a link on which the last byte arrived at heard.
+func (w *watch) step(now, heard time.Duration, why cause) verdict {
+	// An unanswered probe keeps the watch alert after the calls have left, or a
+	// series of short deadlines would never find the link dead.
+	alert := why != idling || w.alert && heard <= w.probed
+	// If we are this late we were paused, and the answer may be waiting unread.
+	paused := now-w.due > protocol.DefaultPingInterval
+	if paused || alert && !w.alert {
+		w.since = now
+	}
+	w.alert = alert
+
+	interval, deadAfter := protocol.DefaultIdleInterval, idleDeadAfter
+	if alert {
+		interval, deadAfter = protocol.DefaultPingInterval, protocol.DefaultDeadAfter
+	}
+	deadline := max(heard, w.since) + deadAfter
+	if now >= deadline {
+		return dead
+	}
+	nextProbe := func() time.Duration { return min(max(heard, w.probed)+interval, w.probed+w.refresh) }
+	v := wait
+	if paused || why == doubting || now >= nextProbe() {
+		v, w.probed = probe, now
+	}
+	w.due = min(nextProbe(), deadline)
+	return v
+}
