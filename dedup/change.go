@@ -59,6 +59,9 @@ func Orphan(r *Record) Change {
 	return Change{Key: r.Key, verb: verbInterrupt, with: Record{Fence: r.Fence}}
 }
 
+// Fence names the claim that the change makes or settles.
+func (c *Change) Fence() uint64 { return c.with.Fence }
+
 // Settles reports whether the change ends a run. Nobody else will make it, so a
 // store should keep trying where it would refuse another change.
 func (c *Change) Settles() bool {

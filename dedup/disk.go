@@ -185,8 +185,8 @@ func (d *disk) Tidy(ctx context.Context, changes iter.Seq[Change]) error {
 }
 
 func (d *disk) Due(ctx context.Context, limit int) ([]Key, error) {
-	if d.Stats().Records == 0 {
-		return nil, nil
+	if err := d.reclaim(); err != nil || d.Stats().Records == 0 {
+		return nil, err
 	}
 	// The index must first show what the last step of the sweep removed.
 	if err := d.flush(ctx); err != nil {
@@ -206,6 +206,15 @@ func (d *disk) Due(ctx context.Context, limit int) ([]Key, error) {
 	defer d.mu.Unlock()
 	d.sweptTo = min(d.sweptTo, first)
 	return keys, err
+}
+
+// reclaim gets the space of deleted records back on a disk that is nearly full.
+// Otherwise that is a side effect of new work, which is being refused.
+func (d *disk) reclaim() error {
+	if d.db.Room() != nil && d.db.Err() == nil {
+		return d.db.Reclaim()
+	}
+	return nil
 }
 
 func (d *disk) Unfinished(ctx context.Context) ([]Record, error) {

@@ -11,6 +11,9 @@ var (
 	ErrLost = errors.New("the claim on the request is lost")
 	// ErrNotInterrupted is Resolve's answer for any other record, or for none.
 	ErrNotInterrupted = errors.New("the request is not interrupted")
+	// ErrRolledBack means that a transaction did not commit, and that its claim
+	// still holds.
+	ErrRolledBack = errors.New("the transaction was rolled back")
 	// ErrClosed is the answer to every call after Close.
 	ErrClosed = errors.New("the ledger is closed")
 )

@@ -38,7 +38,7 @@ type Request struct {
 	Kind        protocol.Kind
 	Idempotent  bool
 	// Transactional says that the handler's effects commit with its result or
-	// not at all, so that an interrupted run may start again.
+	// not at all, so that an interrupted run may start again. See Begin.
 	Transactional bool
 	// Remaining is the time to the caller's deadline, before any cap.
 	Remaining time.Duration
@@ -51,9 +51,10 @@ type Claim struct {
 	// Again says that the claim took over a rerunnable record.
 	Again bool
 
-	key      Key
-	fence    uint64
-	replaced *Record
+	key           Key
+	fence         uint64
+	transactional bool
+	replaced      *Record
 }
 
 // New returns a ledger over store, which it now owns.
@@ -105,7 +106,10 @@ func (l *Ledger) Claim(ctx context.Context, req *Request) (Claim, *Record, error
 	if !step.Write {
 		return Claim{}, found, nil
 	}
-	return Claim{Again: found != nil, key: req.Key, fence: step.After.Fence, replaced: found}, nil, nil
+	return Claim{
+		Again: found != nil, replaced: found,
+		key: req.Key, fence: step.After.Fence, transactional: req.Transactional,
+	}, nil, nil
 }
 
 // Lookup returns the record, or nil if there is none.
@@ -144,7 +148,7 @@ func (l *Ledger) Cancel(ctx context.Context, key Key, c *protocol.Cancel) (*Reco
 	}})
 	if shared, ok := l.store.(SharedStore); ok && rec != nil && rec.State == Running {
 		if err := shared.Stop(ctx, rec, reason); err != nil {
-			return nil, err
+			return nil, l.blame(err)
 		}
 	}
 	return rec, err
@@ -185,7 +189,7 @@ func (l *Ledger) Unfinished(ctx context.Context) ([]Record, error) {
 	}
 	records, err := l.store.Unfinished(ctx)
 	slices.SortFunc(records, func(a, b Record) int { return a.Started.Compare(b.Started) })
-	return records, err
+	return records, l.blame(err)
 }
 
 func (l *Ledger) settle(ctx context.Context, claim Claim, v verb, with Record) error {
@@ -207,7 +211,16 @@ func (l *Ledger) update(ctx context.Context, c Change) (Step, error) {
 		return Step{}, ErrClosed
 	}
 	c.options = &l.options
-	return l.store.Update(ctx, c)
+	step, err := l.store.Update(ctx, c)
+	return step, l.blame(err)
+}
+
+// blame puts the failure of a call that Close overtook down to Close.
+func (l *Ledger) blame(err error) error {
+	if err != nil && l.closed.Load() {
+		return ErrClosed
+	}
+	return err
 }
 
 // newFence is never zero, which is the fence of a Claim that was never given.

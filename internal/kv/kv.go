@@ -174,6 +174,9 @@ func (d *DB) Room() error {
 	return d.room.check(&d.dir)
 }
 
+// Reclaim frees the space of deleted values now, not as later writes push them out.
+func (d *DB) Reclaim() error { return d.use(reclaim) }
+
 // StopWaiting makes a commit fail, now or later, where it would wait for room.
 // It is the first step of closing.
 func (d *DB) StopWaiting() { d.guard.patient.Store(false) }

@@ -51,6 +51,11 @@ func openPebble(d *DB, fresh bool) (db *pebble.DB, err error) {
 	return pebble.Open(d.dir.path, o)
 }
 
+func reclaim(db *pebble.DB) error {
+	_, err := db.AsyncFlush()
+	return err
+}
+
 // logger keeps Pebble's running commentary out of ordinary output.
 type logger struct{ log *slog.Logger }
 

@@ -1,0 +1,61 @@
+package dedup_test
+
+import (
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/wilco-p2p/wilco/dedup"
+	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+func TestMemory(t *testing.T) {
+	Run(t, Store{Open: func(_ *testing.T, o dedup.Options) *dedup.Ledger { return dedup.NewMemory(o) }})
+}
+
+func TestMemoryAllocatesOncePerCall(t *testing.T) {
+	l, req, reply, ctx := Wrap(t, dedup.NewMemory(dedup.Options{})), NewRequest(protocol.KindCall), Reply("hi"), t.Context()
+	allocs := testing.AllocsPerRun(1000, func() {
+		req.ID = protocol.NewID()
+		claim, _, _ := l.Claim(ctx, req)
+		_ = l.Finish(ctx, claim, reply)
+	})
+	if allocs > 1 || l.Stats().Records != 1001 {
+		t.Errorf("%v allocations a call for %+v; want 1", allocs, l.Stats())
+	}
+}
+
+func TestMemoryIsGivenBackAfterABurst(t *testing.T) {
+	for name, end := range map[string]func(*Ledger, string, protocol.IDs){
+		"forgotten": func(l *Ledger, caller string, ids protocol.IDs) { l.Forget(caller, &protocol.Forget{Drop: ids}) },
+		"expired":   func(*Ledger, string, protocol.IDs) { time.Sleep(3 * time.Minute) },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			l, req := Wrap(t, dedup.NewMemory(dedup.Options{})), NewRequest(protocol.KindCall)
+			before := heapInUse()
+			var ids protocol.IDs
+			for range 50_000 {
+				req.ID = protocol.NewID()
+				claim, _, _ := l.Claim(t.Context(), req)
+				_ = l.Finish(t.Context(), claim, &dedup.Outcome{})
+				ids = ids.Append(req.ID)
+			}
+			Equal(t, l.Stats().Records, 50_000)
+			end(l, req.Caller, ids)
+			synctest.Wait()
+			Equal(t, l.Stats(), dedup.Stats{})
+			if grown := heapInUse() - before; grown > 1<<20 {
+				t.Errorf("%s records left %d bytes behind", name, grown)
+			}
+		})
+	}
+}
+
+func heapInUse() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}

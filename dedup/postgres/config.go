@@ -1,0 +1,94 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	defaultSchema  = "wilco"
+	defaultLease   = 4 * time.Second
+	minLease       = 500 * time.Millisecond
+	defaultTxConns = 16
+
+	// patience is how long the database may take over a small statement.
+	patience = 5 * time.Second
+)
+
+var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
+
+// errBadURL quotes nothing, because there is no telling which part of a
+// malformed URL is its password.
+var errBadURL = errors.New("the ledger's URL is malformed, or names a file that cannot be read: " +
+	"write postgres://user:password@host:5432/database, with any of @ / ? # % in the password percent-encoded")
+
+type config struct {
+	pool   *pgxpool.Config
+	schema string
+	lease  time.Duration
+}
+
+func parseConfig(url string) (*config, error) {
+	pool, err := pgxpool.ParseConfig(strings.TrimSpace(url))
+	if err != nil || strings.TrimSpace(url) == "" {
+		return nil, errBadURL
+	}
+	conn := pool.ConnConfig
+	// An unescaped password spills into these, and errors would print it.
+	if strings.Contains(conn.Host+conn.Database+fmt.Sprint(conn.RuntimeParams), "@") {
+		return nil, errBadURL
+	}
+	if !strings.Contains(url, "pool_max_conns") {
+		pool.MaxConns = defaultTxConns
+	}
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, patience)
+
+	take := func(param, fallback string) string {
+		defer delete(conn.RuntimeParams, param)
+		return strings.ToLower(cmp.Or(conn.RuntimeParams[param], fallback))
+	}
+	c := &config{pool: pool, schema: take("wilco_schema", defaultSchema)}
+	if !schemaName.MatchString(c.schema) {
+		return nil, fmt.Errorf("wilco_schema is %q; use up to 63 letters, digits and _, and no digit first", c.schema)
+	}
+	lease := take("wilco_lease", defaultLease.String())
+	if c.lease, err = time.ParseDuration(lease); err != nil || c.lease < minLease {
+		return nil, fmt.Errorf("wilco_lease is %q; use a duration of at least %v, such as 10s", lease, minLease)
+	}
+	return c, nil
+}
+
+// String names the ledger, without its password.
+func (c *config) String() string {
+	conn := c.pool.ConnConfig
+	return fmt.Sprintf("the ledger in schema %s of database %q at %s:%d", c.schema, conn.Database, conn.Host, conn.Port)
+}
+
+// sql puts the ledger's schema in place of each "wilco." in query.
+func (c *config) sql(query string) string {
+	return strings.ReplaceAll(query, "wilco.", pgx.Identifier{c.schema}.Sanitize()+".")
+}
+
+// newPool connects only when it is used. Its connections bear name.
+func (c *config) newPool(name string, size int32, setUp func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
+	pool := c.pool.Copy()
+	pool.MaxConns, pool.MinConns, pool.MinIdleConns = size, 0, 0
+	pool.ConnConfig.RuntimeParams["application_name"] = name
+	pool.AfterConnect = setUp
+	return pgxpool.NewWithConfig(context.Background(), pool)
+}
+
+// readCommitted overrides the database's default, under which a swap that lost
+// a race might fail its whole batch.
+func readCommitted(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `set default_transaction_isolation = 'read committed'`)
+	return err
+}

@@ -1,0 +1,110 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/wilco-p2p/wilco/dedup"
+)
+
+// Tx returns the transaction that will record the result of the handler whose
+// context this is, or nil if that handler is not transactional. Writes made in
+// it take effect exactly once; anything else that the handler does may be
+// repeated. Its Commit and Rollback refuse: return a reply, or an error.
+func Tx(ctx context.Context) pgx.Tx {
+	tx, _ := ctx.Value(txKey{}).(pgx.Tx)
+	return tx
+}
+
+type txKey struct{}
+
+// lentTx is a transaction that its borrower cannot end.
+type lentTx struct{ pgx.Tx }
+
+var errNotYours = errors.New("a handler's transaction ends when the handler returns: with a reply it commits, with an error it rolls back")
+
+func (lentTx) Commit(context.Context) error   { return errNotYours }
+func (lentTx) Rollback(context.Context) error { return errNotYours }
+
+type transaction struct {
+	store *store
+	tx    pgx.Tx
+}
+
+func (s *store) Begin(ctx context.Context) (dedup.StoreTx, error) {
+	tx, err := s.handlers.Begin(ctx)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	return &transaction{store: s, tx: tx}, nil
+}
+
+func (t *transaction) Context(parent context.Context) context.Context {
+	return context.WithValue(parent, txKey{}, lentTx{t.tx})
+}
+
+func (t *transaction) Rollback() {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	_ = t.tx.Rollback(ctx) // if it fails the connection is closed, which does the same
+}
+
+func (t *transaction) Commit(ctx context.Context, c dedup.Change) error {
+	s := t.store
+	err := t.commit(ctx, &c)
+	t.Rollback()
+	if _, down := errors.AsType[outage](err); down {
+		cause := err
+		err = s.persist(ctx, func() error { return s.verdict(ctx, &c, cause) })
+	}
+	if errors.Is(err, dedup.ErrRolledBack) {
+		s.runs.confirm(c.Fence())
+	} else {
+		s.ended(&c, err)
+	}
+	return err
+}
+
+func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
+	s := t.store
+	swaps, err := s.appendSwap(nil, c, s.runs.settling(c))
+	if err != nil {
+		return err
+	}
+	if err := s.swapIn(ctx, t.tx, swaps); err != nil {
+		return rolledBack(s.explain(err)) // no commit was sent
+	}
+	if !swaps[0].made {
+		return dedup.ErrLost
+	}
+	ctx, cancel := s.bound(ctx, patience)
+	defer cancel()
+	if err := t.tx.Commit(ctx); err != nil {
+		return outage{s.explain(err)}
+	}
+	return nil
+}
+
+// verdict finds out what became of a commit that failed with cause. Its
+// transaction had locked the record, so this waits for that to end either way.
+func (s *store) verdict(ctx context.Context, c *dedup.Change, cause error) error {
+	ctx, cancel := s.bound(ctx, patience)
+	defer cancel()
+	var state dedup.State
+	err := s.pool.QueryRow(ctx, s.sql(`select state from wilco.records where id = $1 and caller = $2 and fence = $3 for share`),
+		c.ID[:], c.Caller, column(c.Fence())).Scan(&state)
+	switch {
+	case err != nil && !errors.Is(err, pgx.ErrNoRows):
+		return outage{s.explain(s.checked(err))}
+	case state == dedup.Done || state == dedup.Buried:
+		return nil
+	case state == dedup.Running:
+		return rolledBack(errors.Unwrap(cause))
+	}
+	return dedup.ErrLost
+}
+
+func rolledBack(cause error) error { return fmt.Errorf("%w: %w", dedup.ErrRolledBack, cause) }

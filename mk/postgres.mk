@@ -1,0 +1,14 @@
+# The shared ledger, against a real PostgreSQL that its tests start on loopback.
+
+TEST_ALL += test-postgres
+
+.PHONY: test-postgres postgres
+test-postgres: postgres
+	go test -race -tags all -timeout 5m ./dedup/postgres/...
+
+# Installs the server's programs unless they are there.
+postgres:
+	@ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1 || command -v initdb >/dev/null || { \
+		sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); \
+		$$sudo apt-get update -qq && \
+		$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends postgresql; }
