@@ -20,6 +20,8 @@ const (
 	MaxMeta = 32 << 10
 	// MaxForget is the most IDs that one FORGET names.
 	MaxForget = 2048
+	// MaxPath is the most tokens that a request's path may hold.
+	MaxPath = 256
 	// MaxTimeout is the longest deadline that a request may have.
 	MaxTimeout = 30 * 24 * time.Hour
 

@@ -1,0 +1,236 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport"
+)
+
+// pause is a wait between attempts. The zero pause never ends.
+type pause struct {
+	over   <-chan time.Time
+	linked <-chan struct{} // the peer has come back
+	closed <-chan struct{}
+}
+
+// pursue asks until the call has its outcome: nil, or the fault that ends it.
+// It listens while it backs off, because an attempt that timed out may yet be
+// answered.
+func (c *call) pursue(ctx context.Context) *protocol.Fault {
+	var p pause
+	var linked <-chan struct{}
+	setback := c.ask(ctx)
+	for {
+		if setback != nil {
+			var again bool
+			if p, again = c.backOff(setback, linked); !again {
+				return setback
+			}
+			setback, linked = nil, nil
+		}
+		select {
+		case <-ctx.Done():
+			return c.expired(ctx)
+		case <-p.closed:
+		case <-p.over:
+		case <-p.linked:
+		case <-c.box.wake:
+			n := c.box.take(c.reader.takeRead())
+			var done bool
+			if setback, done = c.hear(ctx, &n); done {
+				return setback
+			}
+			if n.accepted {
+				p = pause{}
+			}
+			continue
+		}
+		// Taken before the dial, so that a return just after it fails is not missed.
+		p, linked = pause{}, c.to.nextLink()
+		if setback = c.ask(ctx); setback == nil {
+			linked = nil
+		}
+	}
+}
+
+// backOff begins the wait after a setback, if the call is to go on.
+func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, bool) {
+	c.box.expect(time.Time{})
+	wait, again := c.tally.retry(setback)
+	if !again || c.hopeless {
+		return pause{}, false
+	}
+	c.setback = setback
+	if c.purpose != toCancel && c.watched() {
+		c.emit(&Event{Kind: EventRetry, Err: c.errorOf(setback, c.tally.ran()), Wait: wait})
+	}
+	p := pause{over: time.After(wait), closed: c.node.life.Done()}
+	if setback.Code != ErrBusy {
+		p.linked = linked
+		if linked == nil {
+			p.linked = c.to.nextLink()
+		}
+	}
+	return p, true
+}
+
+// expired is the fault for the end of ctx. A deadline names what was in the way.
+func (c *call) expired(ctx context.Context) *protocol.Fault {
+	f := contextFault(ctx)
+	if f.Code != ErrDeadline {
+		return f
+	}
+	took := c.deadline.Sub(c.start).Round(time.Millisecond)
+	if c.setback != nil {
+		return protocol.Faultf(ErrDeadline, RanNo, "no result within %v; the last attempt met %v", took, c.setback)
+	}
+	return protocol.Faultf(ErrDeadline, RanNo, "no result within %v", took)
+}
+
+// learnTimeout waits for a link, and reads the operation's timeout from its HELLO.
+func (c *call) learnTimeout(ctx context.Context) (time.Duration, *protocol.Fault) {
+	var linked <-chan struct{}
+	for {
+		link, setback := c.connect(ctx)
+		if setback == nil {
+			op, _ := link.Hello().Op(c.request.Op)
+			return cmp.Or(op.Timeout.Duration(), protocol.DefaultTimeout), nil
+		}
+		p, again := c.backOff(setback, linked)
+		if !again || time.Now().After(c.deadline) {
+			return 0, setback
+		}
+		select {
+		case <-ctx.Done():
+			return 0, c.expired(ctx)
+		case <-p.closed:
+		case <-p.over:
+		case <-p.linked:
+		}
+		linked = c.to.nextLink()
+	}
+}
+
+// connect finds a link to a process that serves as the peer.
+func (c *call) connect(ctx context.Context) (*transport.Link, *protocol.Fault) {
+	link, err := c.node.link(ctx, c.to)
+	switch {
+	case err != nil:
+		// With no address, only a node that listens can hope to be found.
+		c.hopeless = errors.Is(err, transport.ErrNoAddress) && !c.tally.patient && len(c.node.Addrs()) == 0
+		return nil, c.faultOf(ctx, err)
+	case link.Hello().Ledger.IsZero():
+		return nil, protocol.Faultf(ErrUnreachable, RanNo, "the process at %s only calls, and serves nothing", link.Addr())
+	}
+	return link, nil
+}
+
+func (c *call) faultOf(ctx context.Context, err error) *protocol.Fault {
+	if ctx.Err() != nil {
+		return c.expired(ctx)
+	}
+	return faultOf(ctx, err)
+}
+
+// ask puts the call's question to the peer, over the best link that there is.
+func (c *call) ask(ctx context.Context) *protocol.Fault {
+	link, setback := c.connect(ctx)
+	if setback == nil {
+		setback = c.address(link)
+	}
+	if setback != nil {
+		return setback
+	}
+	now := time.Now()
+	if ctx.Err() != nil || !now.Before(c.deadline) {
+		<-ctx.Done() // its timer is due
+		return c.expired(ctx)
+	}
+	frame, body := c.question(link, now)
+	c.box.expect(now.Add(link.Patience() << min(c.tally.misses, 3)))
+	if err := link.Send(ctx, frame, body); err != nil {
+		return c.faultOf(ctx, err)
+	}
+	switch frame.Type() { //nolint:exhaustive // a CANCEL changes nothing until it is answered
+	case protocol.TypeRequest:
+		c.tally.requested()
+	case protocol.TypeAttach:
+		c.acknowledge()
+	}
+	return nil
+}
+
+// address checks the call against the link's HELLO, and listens there for answers.
+func (c *call) address(link *transport.Link) *protocol.Fault {
+	hello, t := link.Hello(), &c.tally
+	if len(c.body) > hello.MaxBody() {
+		return protocol.Faultf(ErrTooLarge, RanNo, "the body has %d bytes, and the peer accepts %d", len(c.body), hello.MaxBody())
+	}
+	if t.ledger.IsZero() {
+		op, listed := hello.Op(c.request.Op)
+		t.idempotent = op.Idempotent
+		t.durable = t.kind != protocol.KindCall || listed && !op.Idempotent
+	}
+	if before := t.ledger; !t.address(hello.Ledger, c.restartable()) {
+		return protocol.Faultf(ErrLedgerChanged, RanUnknown, "the peer has lost the ledger to which this request was sent")
+	} else if before != t.ledger && !before.IsZero() {
+		c.restart()
+	}
+	s := link.Receiver().(*session)
+	if s == c.session {
+		return nil
+	}
+	c.leaveQuietly()
+	if err := s.join(asker{c.request.ID, c.request.Asker}, &c.box); err != nil {
+		return faultOf(context.Background(), err)
+	}
+	c.session = s
+	t.link++
+	return nil
+}
+
+func (c *call) leaveQuietly() {
+	if c.session != nil {
+		c.session.leave(asker{c.request.ID, c.request.Asker}, sayNothing)
+		c.session = nil
+		c.box.moved()
+	}
+}
+
+// question is the frame that the call's state calls for.
+func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []byte) {
+	r := &c.request
+	r.Ledger, r.Remaining = c.tally.ledger, protocol.ToMillis(c.deadline.Sub(now))
+	if c.tally.open() && c.overslept(link.Hello(), now) {
+		// The record may have expired, so a REQUEST could run again and a CANCEL
+		// could bury what ran.
+		c.purpose, r.Remaining = max(c.purpose, toFollow), 0
+	}
+	if c.purpose == toCancel {
+		return &protocol.Cancel{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Reason: c.reason, Remaining: r.Remaining, Kind: r.Kind}, nil
+	}
+	if c.purpose == toFollow || c.tally.held || c.reader.run != 0 {
+		run, next := c.box.position()
+		return &protocol.Attach{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Run: run, Next: next}, nil
+	}
+	if c.tally.sent == 0 && len(c.body) > callerOwnsBody {
+		c.body = bytes.Clone(c.body)
+	}
+	r.Attempt, r.Stamp = uint64(c.tally.sent+1), link.Stamp()
+	return r, c.body
+}
+
+// overslept reports whether, by the wall clock, the receiver need no longer
+// remember the request. The deadline misses that if this machine was asleep.
+func (c *call) overslept(hello *protocol.Hello, now time.Time) bool {
+	remembered := c.deadline.Sub(c.start) + cmp.Or(hello.Retention.Grace.Duration(), protocol.DefaultGrace)/2
+	if keys := cmp.Or(hello.Retention.Keys.Duration(), protocol.DefaultKeyRetention); c.request.Kind != protocol.KindCall {
+		remembered = max(remembered, keys)
+	}
+	return c.node.cfg.Env.Wall(now).Sub(c.wallStart) > remembered
+}

@@ -1,0 +1,229 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Call runs op on peer and returns its reply, which may be at most Limits.Body
+// long. It retries for as long as that is safe, and its error is always an *Error.
+//
+// The deadline is ctx's or else the one that the peer advertises for op.
+// Cancelling ctx cancels the remote work. Made with a handler's context, the
+// call inherits its deadline, trace and cancel.
+func (n *Node) Call(ctx context.Context, peer, op string, body []byte, opts ...CallOption) ([]byte, error) {
+	c := n.newCall(peer, op, body, opts)
+	reply, err := c.do(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return reply, nil
+}
+
+// Stream is Call for a reply of any length, yielded in the chunks in which it
+// was written. It resumes after a reconnect with no gap and no repeat. A
+// failure, at any point, is the last pair. Leaving the loop early cancels the work.
+func (n *Node) Stream(ctx context.Context, peer, op string, body []byte, opts ...CallOption) iter.Seq2[[]byte, error] {
+	return func(yield func([]byte, error) bool) { n.newCall(peer, op, body, opts).stream(ctx, yield) }
+}
+
+// call is one call by the application, from its first dial to its outcome.
+// Only the goroutine that makes the call touches it, but for its mailbox.
+type call struct {
+	node *Node
+	peer string // as the application named it
+	body []byte
+	callOptions
+
+	to      *target
+	request protocol.Request // all but what changes with each attempt
+	purpose purpose
+	reason  string // of a CANCEL
+	lineage lineage
+
+	start, wallStart time.Time
+	deadline         time.Time
+
+	tally   tally
+	session *session // the one that routes answers to box
+	box     mailbox
+	reader  reader
+	// setback is the last one, until the call is accepted.
+	setback *protocol.Fault
+	// hopeless means that trying again cannot help.
+	hopeless bool
+	// result is the recorded one, once it has come.
+	result *protocol.Result
+}
+
+// purpose is the question that a call keeps asking.
+type purpose uint8
+
+const (
+	toRun    purpose = iota // REQUEST, or ATTACH once the receiver holds it
+	toFollow                // ATTACH alone
+	toCancel                // CANCEL
+)
+
+// callerOwnsBody is the size above which a link holds on to a body rather than
+// copying it, and might still do so when a cancelled call returns.
+const callerOwnsBody = 16 << 10
+
+func (n *Node) newCall(peer, op string, body []byte, opts []CallOption) *call {
+	c := &call{node: n, peer: peer, body: body, start: time.Now()}
+	c.wallStart = n.cfg.Env.Wall(c.start)
+	c.request.Op = op
+	c.box.wake = make(chan struct{}, 1)
+	c.box.room = 4 * max(n.cfg.Limits.Body, protocol.DefaultMaxBody)
+	for _, opt := range opts {
+		opt(&c.callOptions)
+	}
+	return c
+}
+
+func (c *call) stream(ctx context.Context, yield func([]byte, error) bool) {
+	c.reader.yield = yield
+	tail, err := c.do(ctx)
+	switch {
+	case c.reader.left:
+	case err != nil:
+		yield(nil, err)
+	case len(tail) > 0:
+		yield(tail, nil)
+	}
+}
+
+// do returns what is left of the reply once any chunks have been yielded.
+func (c *call) do(ctx context.Context) ([]byte, *Error) {
+	c.node.active.Add(1)
+	defer c.node.active.Add(-1)
+	defer c.leave()
+
+	fault := c.prepare(ctx)
+	if fault == nil {
+		fault = c.run(ctx)
+	}
+	var err *Error
+	if fault != nil {
+		err = c.fail(ctx, fault)
+	}
+	c.report(err)
+	if err != nil {
+		return nil, err
+	}
+	return c.reader.whole(), nil
+}
+
+// prepare decides what every attempt will carry.
+func (c *call) prepare(ctx context.Context) *protocol.Fault {
+	parent := runOf(ctx)
+	err := c.identify(parent)
+	c.tally.kind = c.request.Kind
+	if err == nil {
+		c.to, err = c.node.peers.resolve(c.peer)
+	}
+	if err == nil && c.purpose == toRun {
+		err = cmp.Or(protocol.CheckOp(c.request.Op), c.meta.Check())
+	}
+	if err != nil {
+		return protocol.Faultf(ErrBadRequest, RanNo, "%v", err)
+	}
+	c.request.Meta = c.meta
+	return c.inherit(ctx, parent)
+}
+
+// run pursues the call under its one deadline. If the application set none it
+// is the operation's, which only the peer's HELLO tells.
+func (c *call) run(ctx context.Context) *protocol.Fault {
+	if c.deadline.IsZero() {
+		c.deadline = c.start.Add(protocol.DefaultTimeout)
+		timeout, fault := c.learnTimeout(ctx)
+		if fault != nil {
+			return fault
+		}
+		c.deadline = c.start.Add(timeout)
+	}
+	if d, ok := ctx.Deadline(); !ok || c.deadline.Before(d) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, c.deadline)
+		defer cancel()
+	}
+	return c.pursue(ctx)
+}
+
+// fail turns the fault that ended the call into its error. It is nil if the
+// call turns out to have succeeded while it was being cancelled.
+func (c *call) fail(ctx context.Context, f *protocol.Fault) *Error {
+	ran := c.tally.conclude(f, c.result != nil && c.result.Fault == f)
+	if c.result == nil && c.mustCancel(ctx, f) {
+		var won bool
+		if ran, won = c.cancel(f.Message, ran); won && f.Code == ErrCancelled && !c.reader.left {
+			return nil
+		}
+	}
+	err := c.errorOf(f, ran)
+	if c.request.Kind == protocol.KindKey && c.purpose == toRun && c.tally.sent == 0 {
+		err.Message += "; this call sent nothing, but an earlier one with its key may have run"
+	}
+	err.Partial = c.reader.joined
+	return err
+}
+
+func (c *call) errorOf(f *protocol.Fault, ran Ran) *Error {
+	return &Error{
+		Code: f.Code, Ran: ran, Message: f.Message, RetryAfter: f.RetryAfter.Duration(), Origin: f.Origin,
+		Peer: c.peer, Op: c.request.Op, ID: c.request.ID, Attempts: c.tally.sent,
+	}
+}
+
+// leave stops listening for answers, and lets the receiver forget a result.
+func (c *call) leave() {
+	if c.session == nil {
+		return
+	}
+	say := sayNothing
+	if c.result != nil && c.purpose == toRun && c.request.Kind == protocol.KindCall {
+		say = c.tally.farewell(c.result)
+	}
+	c.session.leave(asker{c.request.ID, c.request.Asker}, say)
+	c.session = nil
+}
+
+// report tells of the call's end.
+func (c *call) report(err *Error) {
+	if c.info == nil && !c.watched() {
+		return
+	}
+	e := Event{Kind: EventCalled, Err: err}
+	var meta protocol.Meta
+	if r := c.result; r != nil {
+		e.Queued, e.Worked, e.Replayed, meta = r.Queued.Duration(), r.Worked.Duration(), r.Replayed, r.Meta
+	}
+	c.emit(&e)
+	if c.info != nil {
+		*c.info = Info{
+			ID: e.ID, Peer: e.Peer, TraceID: e.Span.TraceID().String(), Attempts: e.Attempts, Replayed: e.Replayed,
+			Took: e.Took, Queued: e.Queued, Worked: e.Worked, Meta: meta,
+		}
+	}
+}
+
+func (c *call) watched() bool { return c.progress != nil || c.node.observed() }
+
+// emit completes e with what every event of the call carries.
+func (c *call) emit(e *Event) {
+	e.Op, e.ID, e.Attempts = c.request.Op, c.request.ID, c.tally.sent
+	e.Start, e.Took = c.start, time.Since(c.start)
+	e.Span, e.Parent = c.lineage.spanOf(c.request.ID), c.lineage.parent
+	if c.to != nil {
+		e.Peer = c.to.id
+	}
+	if c.progress != nil {
+		c.progress(*e)
+	}
+	c.node.emit(e)
+}

@@ -1,0 +1,100 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/env"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Config describes a node. The zero Config is a node with a throwaway identity
+// and a memory ledger, which can call others and which nobody may call.
+type Config struct {
+	// Dir holds the node's identity, ledger and address book, and is created
+	// if need be. One process serves from it at a time.
+	Dir string
+	// KeyFile is an identity kept elsewhere. It needs an explicit Ledger,
+	// because a lasting identity on a ledger that is lost forgets its keys.
+	KeyFile string
+	// Ledger replaces the one in Dir. The node closes it.
+	Ledger *dedup.Ledger
+	// CallOnly makes a node that calls under Dir's identity and serves nothing.
+	// Any number may run at once, also beside the node that holds Dir.
+	CallOnly bool
+
+	// Listen are HOST:PORT addresses, each for both QUIC and TCP, or multiaddrs.
+	// The default is port 4710 on every interface if the node has operations
+	// when it starts; otherwise it only dials.
+	Listen []string
+	// Peers gives names to addresses.
+	Peers map[string]string
+	// Allow are the peers that may call every operation.
+	Allow []string
+	// Grants gives other peers particular operations.
+	Grants map[string][]string
+
+	// Pools are the bulkheads that operations join with InPool.
+	Pools map[string]Pool
+	// Limits bound what peers may ask.
+	Limits Limits
+	// DrainTimeout is how long Shutdown lets running work go on. The default is 30 s.
+	DrainTimeout time.Duration
+
+	// Logger gets request and trace IDs, and never a body. The default is slog.Default.
+	Logger *slog.Logger
+	// Env is set by package nodetest.
+	Env env.Env
+}
+
+// Limits bound what peers may ask of a node. Zero is the default.
+type Limits struct {
+	// Body is the longest request, whole reply or chunk: 16 MiB.
+	Body int
+	// Hops is the longest chain of calls: 16.
+	Hops int
+	// PeerBytes and NodeBytes bound the requests in flight from one peer
+	// (256 MiB) and from all (1 GiB). Each counts as its body plus 4 KiB.
+	PeerBytes, NodeBytes int
+	// Timeout caps the deadline that a caller may set. By default there is no cap.
+	Timeout time.Duration
+	// KeyRetention is how long the node's own ledger keeps a keyed result: 24 h.
+	KeyRetention time.Duration
+}
+
+const (
+	defaultDrainTimeout = 30 * time.Second
+	maxBodyLimit        = 1 << 30
+)
+
+// settle checks c and fills in its defaults.
+func (c *Config) settle() error {
+	switch {
+	case c.KeyFile != "" && c.Ledger == nil && !c.CallOnly:
+		return errors.New("a key file needs an explicit ledger: a memory one, which forgets keys at each restart, or a lasting one")
+	case c.CallOnly && (c.Ledger != nil || len(c.Listen) > 0):
+		return errors.New("a call-only node has no ledger and does not listen")
+	}
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
+	return c.Limits.settle()
+}
+
+func (l *Limits) settle() error {
+	if min(l.Body, l.Hops, l.PeerBytes, l.NodeBytes) < 0 || min(l.Timeout, l.KeyRetention) < 0 {
+		return fmt.Errorf("a limit is negative: %+v", *l)
+	}
+	l.Body = cmp.Or(l.Body, protocol.DefaultMaxBody)
+	l.Hops = cmp.Or(l.Hops, protocol.DefaultMaxHops)
+	l.PeerBytes = cmp.Or(l.PeerBytes, protocol.DefaultPeerBytes)
+	l.NodeBytes = cmp.Or(l.NodeBytes, protocol.DefaultNodeBytes)
+	l.Timeout = cmp.Or(l.Timeout, protocol.MaxTimeout)
+	if room := min(maxBodyLimit, l.PeerBytes-questionCost, l.NodeBytes-questionCost); l.Body > room {
+		return fmt.Errorf("the body limit, %d, is over the %d that the limits on bytes in flight leave room for", l.Body, room)
+	}
+	return nil
+}

@@ -1,0 +1,124 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// handlerContext is a run as a context.Context. It builds the real thing, with
+// its timer and trace, only when a handler first looks.
+type handlerContext struct{ run *run }
+
+type runKey struct{}
+
+func runOf(ctx context.Context) *run {
+	r, _ := ctx.Value(runKey{}).(*run)
+	return r
+}
+
+func (h handlerContext) Deadline() (time.Time, bool) { return h.run.deadline, true }
+func (h handlerContext) Done() <-chan struct{}       { return h.run.context().Done() }
+func (h handlerContext) Err() error                  { return h.run.context().Err() }
+
+func (h handlerContext) Value(key any) any {
+	if key == (runKey{}) {
+		return h.run
+	}
+	return h.run.context().Value(key)
+}
+
+// HandlerContext returns the context of a request that is running here, for
+// work done on its behalf outside its handler, such as by a child process.
+func (n *Node) HandlerContext(caller string, id ID) (context.Context, bool) {
+	r := n.runs.find(dedup.Key{Caller: caller, ID: id})
+	if r == nil {
+		return nil, false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return handlerContext{r}, r.stage == started
+}
+
+type runContext struct {
+	context.Context
+	cancel  context.CancelCauseFunc
+	lineage lineage
+}
+
+func (r *run) context() *runContext {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.contextLocked()
+}
+
+func (r *run) contextLocked() *runContext {
+	if r.ctx != nil {
+		return r.ctx
+	}
+	l := lineageOf(r.request)
+	ctx, cancel := context.WithCancelCause(trace.ContextWithSpanContext(context.Background(), l.span))
+	if r.cause != nil {
+		cancel(r.cause)
+	}
+	ctx, stopTimer := context.WithDeadline(ctx, r.deadline)
+	r.ctx = &runContext{ctx, func(cause error) { cancel(cause); stopTimer() }, l}
+	return r.ctx
+}
+
+// stop needs r.mu. The first cause stands, and that may be the deadline.
+func (r *run) stop(cause error) {
+	if r.stopped(time.Now()) != nil {
+		return
+	}
+	if f, ok := errors.AsType[*protocol.Fault](cause); ok {
+		cause = cancelled(f.Message) // by way of another replica
+	}
+	r.cause = cause
+	if r.ctx != nil {
+		r.ctx.cancel(cause)
+	}
+}
+
+// stopped is why the run should not go on at now, or nil. It needs r.mu.
+func (r *run) stopped(now time.Time) error {
+	if r.cause == nil && !now.Before(r.deadline) {
+		return context.DeadlineExceeded
+	}
+	return r.cause
+}
+
+// release ends the context of a handler that has returned, and says why it had
+// been told to stop, if it had.
+func (r *run) release(now time.Time) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	why := r.stopped(now)
+	if why == nil {
+		r.cause = errReturned
+		if r.ctx != nil {
+			r.ctx.cancel(errReturned)
+		}
+	}
+	return why
+}
+
+// lineage is the one that the handler saw, if it looked.
+func (r *run) lineage() lineage {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.ctx != nil {
+		return r.ctx.lineage
+	}
+	return lineageOf(r.request)
+}
+
+func (r *run) logger() *slog.Logger {
+	return r.node.log.With("op", r.request.Op, "caller", r.key.Caller, "request", r.id, "trace", r.context().lineage.span.TraceID())
+}

@@ -1,0 +1,88 @@
+package node
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+// EventKind says what an Event reports.
+type EventKind string
+
+// The kinds of Event.
+const (
+	EventLinked   EventKind = "linked"   // a link to Peer opened
+	EventUnlinked EventKind = "unlinked" // a link closed, for the reason in Err
+
+	EventAccepted EventKind = "accepted" // Peer has a call queued, or Running
+	EventRetry    EventKind = "retry"    // a call met Err, and tries again after Wait
+	EventCalled   EventKind = "called"   // a call ended
+
+	EventServed    EventKind = "served"    // a request from Peer ended or was refused
+	EventDuplicate EventKind = "duplicate" // a repeated request joined its run or was replayed
+)
+
+// Event is something that happened in a node. It never holds a body.
+type Event struct {
+	Kind EventKind
+	// Peer is a peer ID.
+	Peer string
+	Op   string
+	ID   ID
+	// Err is nil for a success.
+	Err *Error
+
+	// Span identifies the call or run in its trace, and Parent what caused it.
+	Span   trace.SpanContext
+	Parent trace.SpanID
+
+	// Start and Took cover the whole call or run. Of that, the request spent
+	// Queued waiting at its receiver and Worked in its handler.
+	Start                time.Time
+	Took, Queued, Worked time.Duration
+	Wait                 time.Duration
+	Attempts             int
+	Running, Replayed    bool
+}
+
+// Observe calls f with each event until stop is called. f runs on the
+// goroutine that did the work, so it must be quick and safe for concurrent use.
+func (n *Node) Observe(f func(Event)) (stop func()) {
+	n.observers.change(func(list []*func(Event)) []*func(Event) { return append(list, &f) })
+	return func() {
+		n.observers.change(func(list []*func(Event)) []*func(Event) {
+			return slices.DeleteFunc(list, func(other *func(Event)) bool { return other == &f })
+		})
+	}
+}
+
+type observers struct {
+	mu   sync.Mutex // orders writers
+	list atomic.Pointer[[]*func(Event)]
+}
+
+func (o *observers) load() []*func(Event) {
+	if list := o.list.Load(); list != nil {
+		return *list
+	}
+	return nil
+}
+
+func (o *observers) change(edit func([]*func(Event)) []*func(Event)) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	next := edit(slices.Clone(o.load()))
+	o.list.Store(&next)
+}
+
+// observed lets a busy path skip building an event that nobody wants.
+func (n *Node) observed() bool { return len(n.observers.load()) > 0 }
+
+func (n *Node) emit(e *Event) {
+	for _, f := range n.observers.load() {
+		(*f)(*e)
+	}
+}

@@ -1,0 +1,109 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// hear acts on news. It returns the call's outcome and true, or a setback, or
+// nil to go on waiting.
+func (c *call) hear(ctx context.Context, n *news) (*protocol.Fault, bool) {
+	if n.accepted {
+		c.hearAccepted(n.running)
+		if c.purpose == toCancel && n.running && n.result == nil {
+			return nil, true
+		}
+	}
+	if f := c.readChunks(ctx, n); f != nil {
+		return f, true
+	}
+	if n.result != nil && !refusal(n.result) && c.reader.last == nil {
+		c.reader.last, c.reader.tail = n.result, n.body
+	}
+	if r := c.reader.last; r != nil && n.broken == nil {
+		switch {
+		case c.purpose == toCancel:
+		case r.Run != c.reader.run && c.reader.run != 0 && (r.Fault == nil || r.Run != 0):
+			n.broken = errRestarted
+		case r.Fault != nil && r.Fault.Code == ErrInterrupted && r.Fault.Ran == RanYes && c.mayRunAgain():
+			n.broken = errRestarted
+		case c.reader.count < r.Chunks:
+			return c.hearSetback(n), false
+		}
+		if n.broken == nil {
+			c.result = r
+			return r.Fault, true
+		}
+	}
+	if n.broken != nil {
+		return c.hearBroken(n.broken)
+	}
+	if n.result != nil && refusal(n.result) && c.tally.refused(n.result.Attempt, n.result.Fault) {
+		return c.hearRefusal(n.result.Fault)
+	}
+	return c.hearSetback(n), false
+}
+
+func (c *call) hearAccepted(running bool) {
+	fresh := !c.tally.held || running && !c.tally.started
+	c.tally.accepted(running)
+	c.setback = nil
+	if fresh && c.purpose != toCancel && c.watched() {
+		c.emit(&Event{Kind: EventAccepted, Running: running})
+	}
+}
+
+func (c *call) hearRefusal(f *protocol.Fault) (*protocol.Fault, bool) {
+	switch {
+	case f.Code == ErrNotFound && c.reader.run != 0:
+		return c.hearBroken(errRestarted)
+	case f.Code == ErrNotFound && c.purpose != toRun:
+		return f, true
+	}
+	return f, false
+}
+
+// hearBroken ends a stream that cannot go on, unless it may start afresh.
+func (c *call) hearBroken(f *protocol.Fault) (*protocol.Fault, bool) {
+	if f != errRestarted || !c.mayRunAgain() {
+		return f, true
+	}
+	c.restart()
+	return protocol.Faultf(ErrNotFound, RanUnknown, "%s", f.Message), false
+}
+
+// hearSetback finds a lost link or an attempt that has timed out.
+func (c *call) hearSetback(n *news) *protocol.Fault {
+	switch {
+	case n.lost != nil:
+		c.session = nil
+		if c.node.life.Err() != nil {
+			return protocol.Faultf(ErrClosed, RanNo, "%s", errClosed.Message)
+		}
+		return faultOf(context.Background(), n.lost)
+	case !n.overdue || c.session == nil:
+		return nil
+	}
+	// A doubtful link is for liveness to judge, and a large body gets its time.
+	link := c.session.link
+	if link.Suspect() || len(c.body) > callerOwnsBody && link.Uploading() {
+		return nil
+	}
+	return protocol.Faultf(ErrUnreachable, RanNo, "the peer is alive, but has not answered in %v", link.Patience().Round(time.Millisecond))
+}
+
+// restartable reports whether the application has seen nothing of the reply.
+func (c *call) restartable() bool {
+	return c.purpose == toRun && (c.reader.yield == nil || c.reader.count == 0)
+}
+
+func (c *call) mayRunAgain() bool { return c.tally.idempotent && c.restartable() }
+
+// restart discards a lost run's output, so that another can take its place.
+func (c *call) restart() {
+	c.box.dropChunks()
+	c.reader = reader{yield: c.reader.yield}
+	c.tally.held = false
+}

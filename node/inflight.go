@@ -1,0 +1,43 @@
+package node
+
+import "sync"
+
+// questionCost is what a question counts for beside its body: about its
+// goroutine and its bookkeeping.
+const questionCost = 4 << 10
+
+// inFlight bounds the memory that peers' questions hold.
+type inFlight struct {
+	mu     sync.Mutex
+	total  int
+	byPeer map[string]int
+}
+
+// add reports whether there is room. An ATTACH or a CANCEL is urgent, and has
+// room of its own: it is how a peer that is at its limit gets back under it.
+func (f *inFlight) add(peer string, cost int, urgent bool, limits *Limits) bool {
+	peerLimit, nodeLimit := limits.PeerBytes, limits.NodeBytes
+	if urgent {
+		peerLimit, nodeLimit = peerLimit+peerLimit/2, nodeLimit+nodeLimit/2
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.byPeer[peer]+cost > peerLimit || f.total+cost > nodeLimit {
+		return false
+	}
+	if f.byPeer == nil {
+		f.byPeer = make(map[string]int)
+	}
+	f.byPeer[peer] += cost
+	f.total += cost
+	return true
+}
+
+func (f *inFlight) remove(peer string, cost int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.total -= cost
+	if f.byPeer[peer] -= cost; f.byPeer[peer] == 0 {
+		delete(f.byPeer, peer)
+	}
+}

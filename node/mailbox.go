@@ -1,0 +1,187 @@
+package node
+
+import (
+	"sync"
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport"
+)
+
+// mailbox is where a link's readers leave a call's answers. They never wait for
+// the call, so a slow application stalls only itself.
+type mailbox struct {
+	wake chan struct{} // holds one signal
+	// room is the most that unread chunks may cost.
+	room int
+
+	mu     sync.Mutex
+	news   news
+	due    time.Time // when the question is overdue; zero once anything answers it
+	chunks reorder
+}
+
+// news is what has happened since the call last looked.
+type news struct {
+	accepted, running bool
+	chunks            [][]byte
+	run               uint32
+	result            *protocol.Result
+	body              []byte
+	// broken says why the chunks cannot make a reply.
+	broken  *protocol.Fault
+	lost    error
+	overdue bool
+}
+
+// reorder puts a run's chunks in order, and drops repeats (spec S2).
+type reorder struct {
+	run    uint32
+	next   uint64
+	early  map[uint64][]byte
+	unread int
+}
+
+// update changes the news under the lock, and wakes the call.
+func (m *mailbox) update(change func(*news)) {
+	m.mu.Lock()
+	change(&m.news)
+	m.due = time.Time{}
+	m.mu.Unlock()
+	m.ring()
+}
+
+func (m *mailbox) ring() {
+	select {
+	case m.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (m *mailbox) onLost(err error) { m.update(func(n *news) { n.lost = err }) }
+
+func (m *mailbox) onAccepted(f *protocol.Accepted) {
+	m.update(func(n *news) { n.accepted, n.running = true, n.running || f.Running })
+}
+
+// read takes in a body, which may be slow; its header has answered the question.
+func (m *mailbox) read(body *transport.Body) ([]byte, error) {
+	if body.Len() > protocol.MaxControlBody {
+		m.update(func(n *news) { n.accepted, n.running = true, true })
+	}
+	return body.Read()
+}
+
+func (m *mailbox) onResult(f *protocol.Result, body *transport.Body) error {
+	b, err := m.read(body)
+	if err != nil {
+		return err
+	}
+	m.update(func(n *news) {
+		if n.result == nil || refusal(n.result) {
+			n.result, n.body = f, b
+		}
+	})
+	return nil
+}
+
+func refusal(r *protocol.Result) bool { return r.Fault != nil && r.Fault.Refusal() }
+
+func (m *mailbox) onChunk(f *protocol.Chunk, body *transport.Body) error {
+	b, err := m.read(body)
+	if err != nil {
+		return err
+	}
+	chunks, err := f.Split(b)
+	if err != nil {
+		return err
+	}
+	m.update(func(n *news) {
+		n.accepted, n.running = true, true
+		switch c := &m.chunks; {
+		case c.run != 0 && c.run != f.Run:
+			n.broken = errRestarted
+		case c.unread > m.room:
+			n.broken = protocol.Faultf(ErrGone, RanYes, "this reader fell more than %d bytes behind the stream", m.room)
+		default:
+			c.run = f.Run
+			n.chunks = c.add(n.chunks, f.Seq, chunks)
+		}
+	})
+	return nil
+}
+
+var errRestarted = protocol.Faultf(ErrInterrupted, RanYes, "the run that was streaming this reply is lost")
+
+// add appends to ready whatever chunks, numbered from seq, make contiguous.
+func (c *reorder) add(ready [][]byte, seq uint64, chunks [][]byte) [][]byte {
+	for _, chunk := range chunks {
+		switch {
+		case seq < c.next || c.early[seq] != nil:
+		case seq == c.next:
+			ready, c.next = append(ready, chunk), c.next+1
+			c.unread += protocol.ChunkCost(chunk)
+		default:
+			if c.early == nil {
+				c.early = make(map[uint64][]byte)
+			}
+			c.early[seq] = chunk
+			c.unread += protocol.ChunkCost(chunk)
+		}
+		seq++
+		for ; len(c.early) > 0 && c.early[c.next] != nil; c.next++ {
+			ready = append(ready, c.early[c.next])
+			delete(c.early, c.next)
+		}
+	}
+	return ready
+}
+
+// take empties the mailbox. read is the cost of the chunks read since last time.
+func (m *mailbox) take(read int) news {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	n := m.news
+	n.run = m.chunks.run
+	m.news = news{}
+	m.chunks.unread -= read
+	return n
+}
+
+// position is where an ATTACH resumes the stream.
+func (m *mailbox) position() (run uint32, next uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.chunks.run, m.chunks.next
+}
+
+// dropChunks makes way for another run.
+func (m *mailbox) dropChunks() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.chunks, m.news.chunks, m.news.broken = reorder{}, nil, nil
+}
+
+// expect starts the attempt timeout, and discards what concerned the last question.
+func (m *mailbox) expect(due time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.due, m.news.overdue = due, false
+}
+
+// moved discards the loss of a link that the call has left.
+func (m *mailbox) moved() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.news.lost = nil
+}
+
+// checkDue keeps telling the call that it is overdue, until it is answered.
+func (m *mailbox) checkDue(now time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.due.IsZero() && now.After(m.due) {
+		m.news.overdue = true
+		m.ring()
+	}
+}

@@ -1,0 +1,147 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node/policy"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Handler does an operation's work. Its context ends with the deadline or a
+// cancel, for the reason that context.Cause gives, and never because a
+// connection broke. The node keeps the reply, which must not change afterwards.
+//
+// An error's text goes to the caller, as ErrFailed. TryLater, BadRequest and
+// Unsure say something else.
+type Handler func(ctx context.Context, req *Request) ([]byte, error)
+
+// Op describes an operation.
+type Op struct {
+	Name string
+	// Timeout is the deadline of a call that sets none.
+	Timeout    time.Duration
+	Idempotent bool
+}
+
+// OpOption changes how an operation is served.
+type OpOption func(*operation)
+
+// Idempotent declares that running the handler twice does no harm. A run that
+// a crash cut short then starts again, where otherwise it is left interrupted.
+func Idempotent() OpOption { return func(op *operation) { op.Idempotent = true } }
+
+// DefaultTimeout sets the deadline of calls that set none. The default is 10 minutes.
+func DefaultTimeout(d time.Duration) OpOption { return func(op *operation) { op.Timeout = d } }
+
+// InPool runs the operation in one of Config.Pools, which others may share. By
+// default an operation has a pool of its own, with the default limits.
+func InPool(name string) OpOption { return func(op *operation) { op.poolName = name } }
+
+// Pool is the size of a bulkhead. Work beyond it is refused as busy.
+type Pool struct {
+	// Concurrency is how many handlers run at once. The default is 16,384.
+	Concurrency int
+	// Queue is how many requests may wait. The default is 1,024; negative is none.
+	Queue int
+	// QueueTimeout is how long one may wait. By default its deadline decides.
+	QueueTimeout time.Duration
+}
+
+func (p Pool) build() *policy.Pool {
+	return policy.NewPool(policy.PoolLimits{
+		Concurrency:  cmp.Or(p.Concurrency, 16384),
+		Queue:        max(cmp.Or(p.Queue, 1024), 0),
+		QueueTimeout: p.QueueTimeout,
+	})
+}
+
+type operation struct {
+	Op
+	handler  Handler
+	poolName string
+	pool     *policy.Pool
+}
+
+// Handle registers an operation, before or after Start. Like http.Handle, it
+// panics on a mistake in the program: a name that is taken or holds anything
+// but letters, digits and . _ - / :, or a pool that does not exist.
+func (n *Node) Handle(name string, h Handler, opts ...OpOption) {
+	op := &operation{Op: Op{Name: name, Timeout: protocol.DefaultTimeout}, handler: h}
+	for _, opt := range opts {
+		opt(op)
+	}
+	op.Timeout = min(op.Timeout, n.cfg.Limits.Timeout)
+	if err := n.ops.add(op); err != nil {
+		panic("node: " + err.Error())
+	}
+	n.announce()
+}
+
+// maxOps keeps HELLO within its header limit.
+const maxOps = 400
+
+// operations is what a node serves. Readers take the current map without a lock.
+type operations struct {
+	pools map[string]*policy.Pool // from Config, fixed
+
+	mu     sync.Mutex // orders writers
+	byName atomic.Pointer[map[string]*operation]
+}
+
+func (o *operations) init(pools map[string]Pool) error {
+	o.byName.Store(&map[string]*operation{})
+	o.pools = make(map[string]*policy.Pool, len(pools))
+	for name, p := range pools {
+		if p.Concurrency < 0 || p.QueueTimeout < 0 {
+			return fmt.Errorf("pool %q: its concurrency and queue timeout cannot be negative", name)
+		}
+		o.pools[name] = p.build()
+	}
+	return nil
+}
+
+func (o *operations) add(op *operation) error {
+	if err := protocol.CheckOp(op.Name); err != nil {
+		return err
+	}
+	if op.pool = o.pools[op.poolName]; op.poolName == "" {
+		op.poolName, op.pool = op.Name, Pool{}.build()
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	next := maps.Clone(*o.byName.Load())
+	switch {
+	case op.handler == nil || op.Timeout <= 0:
+		return fmt.Errorf("operation %q needs a handler and a positive timeout", op.Name)
+	case op.pool == nil:
+		return fmt.Errorf("operation %q: there is no pool %q in Config.Pools", op.Name, op.poolName)
+	case next[op.Name] != nil:
+		return fmt.Errorf("operation %q is registered twice", op.Name)
+	case len(next) == maxOps:
+		return fmt.Errorf("operation %q: a node has at most %d", op.Name, maxOps)
+	}
+	next[op.Name] = op
+	o.byName.Store(&next)
+	return nil
+}
+
+func (o *operations) find(name string) *operation { return (*o.byName.Load())[name] }
+
+func (o *operations) sorted() []*operation {
+	return slices.SortedFunc(maps.Values(*o.byName.Load()), func(a, b *operation) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// serves reports whether the program has registered any operation of its own.
+func (o *operations) serves() bool {
+	return slices.ContainsFunc(o.sorted(), func(op *operation) bool { return !reserved(op.Name) })
+}
+
+func reserved(op string) bool { return strings.HasPrefix(op, protocol.ReservedPrefix) }

@@ -1,0 +1,84 @@
+package node
+
+import (
+	"errors"
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// CallOption changes one call.
+type CallOption func(*callOptions)
+
+type callOptions struct {
+	key, step   string
+	keyed       bool
+	stepped     bool
+	keepRunning bool
+	meta        protocol.Meta
+	info        *Info
+	progress    func(Event)
+}
+
+// Key makes every call of this operation with this key, from any process that
+// has this node's identity, one request: the handler starts once, and all get
+// its result, for 24 hours after it ends. That includes an error or a cancel.
+// The same key with another body is ErrConflict.
+func Key(key string) CallOption { return func(o *callOptions) { o.key, o.keyed = key, true } }
+
+// Step is Key for a call that a handler makes: the key is the name together
+// with the handler's own request, so a handler that is run again does not
+// repeat the steps that it has taken.
+func Step(name string) CallOption { return func(o *callOptions) { o.step, o.stepped = name, true } }
+
+// KeepRunning lets the remote work go on when the context is cancelled, so that
+// a later call with the same Key can collect it.
+func KeepRunning() CallOption { return func(o *callOptions) { o.keepRunning = true } }
+
+// Meta sends metadata, up to 32 KiB, to the handler. It is not compared when a
+// key is used again.
+func Meta(meta map[string]string) CallOption { return func(o *callOptions) { o.meta = meta } }
+
+// Progress calls f, on the caller's goroutine, with this call's events.
+func Progress(f func(Event)) CallOption { return func(o *callOptions) { o.progress = f } }
+
+// Report fills in info when the call ends, whether or not it succeeded.
+func Report(info *Info) CallOption { return func(o *callOptions) { o.info = info } }
+
+// Info is how a call went.
+type Info struct {
+	ID ID
+	// Peer is the peer ID that was called.
+	Peer    string
+	TraceID string
+	// Attempts is how many times the request was sent.
+	Attempts int
+	// Replayed means that the result came from the peer's ledger.
+	Replayed bool
+	// Took is the whole call. Queued and Worked are as the peer measured them.
+	Took, Queued, Worked time.Duration
+	// Meta is what the handler set with SetReplyMeta.
+	Meta map[string]string
+}
+
+// identify gives the request its ID, unless it has one.
+func (c *call) identify(parent *run) error {
+	r := &c.request
+	switch {
+	case c.keyed && c.stepped:
+		return errors.New("a call has a key or a step name, not both")
+	case (c.keyed || c.stepped) && c.key+c.step == "":
+		return errors.New("the key or step name is empty")
+	case c.stepped && parent == nil:
+		return errors.New("a step needs a handler's context")
+	case c.keyed:
+		r.ID, r.Kind = protocol.KeyID(r.Op, c.key), protocol.KindKey
+	case c.stepped:
+		r.ID, r.Kind = protocol.StepID(parent.key.Caller, parent.key.ID, c.step), protocol.KindKey
+	case r.ID.IsZero():
+		r.ID = protocol.NewID()
+		return nil // nobody else can be asking after it yet
+	}
+	r.Asker = c.node.askers.Add(1)
+	return nil
+}

@@ -1,0 +1,189 @@
+package policy
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// The ways in which a pool turns work away.
+var (
+	ErrQueueFull    = errors.New("its queue is full")
+	ErrQueueTimeout = errors.New("no slot came free within its queue timeout")
+	ErrDeadlock     = errors.New("every slot is held by this request's own ancestors")
+)
+
+// PoolLimits size a Pool.
+type PoolLimits struct {
+	// Concurrency is how much work runs at once.
+	Concurrency int
+	// Queue is how much more may wait.
+	Queue int
+	// QueueTimeout is how long it may wait. Zero leaves that to its deadline.
+	QueueTimeout time.Duration
+}
+
+// Pool is a bulkhead: a fixed number of slots behind a bounded queue. Callers
+// share it fairly. They take turns at the slots, and when the queue is full the
+// caller with the most waiting gives up a place.
+type Pool struct {
+	limits PoolLimits
+
+	mu      sync.Mutex
+	running int
+	waiting int
+	lines   map[string]*line
+	turns   list.List     // of *line; the front is served next
+	hold    time.Duration // smoothed time for which a slot is held
+}
+
+// line is one caller's waiters, oldest first. It exists only while it has any.
+type line struct {
+	caller  string
+	waiters list.List // of *Waiter
+	turn    *list.Element
+}
+
+// Waiter is a place in a pool's queue.
+type Waiter struct {
+	pool    *Pool
+	line    *line
+	place   *list.Element // nil once decided
+	decided chan error
+}
+
+// NewPool returns an empty pool.
+func NewPool(limits PoolLimits) *Pool {
+	return &Pool{limits: limits, lines: make(map[string]*line)}
+}
+
+// Limits are those that the pool was made with.
+func (p *Pool) Limits() PoolLimits { return p.limits }
+
+// TryAcquire takes a slot if one is free.
+func (p *Pool) TryAcquire() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.take()
+}
+
+// take relies on Release handing slots straight to waiters: a slot is free
+// only if nobody waits.
+func (p *Pool) take() bool {
+	if p.running == p.limits.Concurrency {
+		return false
+	}
+	p.running++
+	return true
+}
+
+// Enqueue gets in line for a slot. ancestors is how many of the pool's slots
+// are held by work that is itself waiting for this work.
+func (p *Pool) Enqueue(caller string, ancestors int) (*Waiter, error) {
+	w := &Waiter{pool: p, decided: make(chan error, 1)}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.take():
+		w.decided <- nil
+		return w, nil
+	case ancestors >= p.limits.Concurrency:
+		return nil, ErrDeadlock
+	case p.waiting == p.limits.Queue && !p.makeRoom(caller):
+		return nil, ErrQueueFull
+	}
+	w.line = p.lines[caller]
+	if w.line == nil {
+		w.line = &line{caller: caller}
+		w.line.turn = p.turns.PushBack(w.line)
+		p.lines[caller] = w.line
+	}
+	w.place = w.line.waiters.PushBack(w)
+	p.waiting++
+	return w, nil
+}
+
+// makeRoom turns away the newest waiter of the longest line, if that line
+// would still be no shorter than caller's.
+func (p *Pool) makeRoom(caller string) bool {
+	most := 1
+	if own := p.lines[caller]; own != nil {
+		most += own.waiters.Len()
+	}
+	var longest *line
+	for _, l := range p.lines {
+		if l.waiters.Len() > most {
+			longest, most = l, l.waiters.Len()
+		}
+	}
+	if longest == nil {
+		return false
+	}
+	p.decide(longest.waiters.Back().Value.(*Waiter), ErrQueueFull)
+	return true
+}
+
+func (p *Pool) decide(w *Waiter, err error) {
+	w.line.waiters.Remove(w.place)
+	w.place = nil
+	p.waiting--
+	if w.line.waiters.Len() == 0 {
+		p.turns.Remove(w.line.turn)
+		delete(p.lines, w.line.caller)
+	}
+	w.decided <- err
+}
+
+// Wait returns nil once the waiter holds a slot, which it must then Release.
+func (w *Waiter) Wait(ctx context.Context) error {
+	p := w.pool
+	if p.limits.QueueTimeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, p.limits.QueueTimeout, ErrQueueTimeout)
+		defer cancel()
+	}
+	select {
+	case err := <-w.decided:
+		return err
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	if w.place != nil {
+		p.decide(w, context.Cause(ctx))
+	}
+	p.mu.Unlock()
+	return <-w.decided
+}
+
+// Release gives back a slot that was worked in for held, or zero if not at all.
+func (p *Pool) Release(held time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if held > 0 {
+		p.hold += (held - p.hold) / 8
+	}
+	turn := p.turns.Front()
+	if turn == nil {
+		p.running--
+		return
+	}
+	p.turns.MoveToBack(turn)
+	p.decide(turn.Value.(*line).waiters.Front().Value.(*Waiter), nil)
+}
+
+// RetryAfter estimates when the queue will have drained.
+func (p *Pool) RetryAfter() time.Duration {
+	const shortest, longest = 50 * time.Millisecond, 8 * time.Second
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return min(max(p.hold/time.Duration(p.limits.Concurrency)*time.Duration(p.waiting+1), shortest), longest)
+}
+
+// Load is how much work is running and waiting now.
+func (p *Pool) Load() (running, waiting int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.running, p.waiting
+}

@@ -1,0 +1,190 @@
+package node
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport"
+)
+
+const (
+	// prompt is how soon a result must come to spare the ACCEPTED (spec R11).
+	prompt = 50 * time.Millisecond
+	// maxFollowers bounds those who wait on one run.
+	maxFollowers = 4096
+)
+
+// stage is how far a run has come. It only advances.
+type stage uint8
+
+const (
+	looking stage = iota // the ledger may yet show it to be a duplicate
+	queued
+	started
+	ended
+)
+
+// run is a request in this process, from its arrival until the ledger has its
+// result. Its worker drives it (serve.go); this file is what others may do to it.
+type run struct {
+	*question // that opened it
+	node      *Node
+	key       dedup.Key
+	peer      transport.PeerID
+	op        *operation // nil if there is none of that name, or for an ATTACH or CANCEL
+	deadline  time.Time
+	token     uint64 // guarded by the table of runs
+	public    Request
+
+	mu        sync.Mutex
+	stage     stage
+	looked    chan struct{} // made by the first who waits for the end of looking
+	announced bool          // ACCEPTED has been sent
+	followers []*follower
+	one       [1]*follower // backs followers in the usual case
+	cause     error        // why it was told to stop
+	ctx       *runContext  // made on first use
+	out       *output      // made by the first chunk
+	meta      protocol.Meta
+}
+
+func newRun(q *question) *run {
+	s := q.session
+	r := &run{question: q, node: s.node, key: s.key(q.id), peer: s.link.Peer()}
+	if q.request != nil {
+		r.op = r.node.ops.find(q.request.Op)
+		r.deadline = q.arrived.Add(min(q.request.Remaining.Duration(), r.node.cfg.Limits.Timeout))
+		r.followers = append(r.one[:0], &q.follower)
+	}
+	return r
+}
+
+// advance needs r.mu.
+func (r *run) advance(to stage) {
+	if r.stage == looking && r.looked != nil {
+		close(r.looked)
+	}
+	r.stage = to
+}
+
+// vacate takes the run out of the table, and returns those who were following.
+// The ledger has the last word by now, so the next question will find it there.
+func (r *run) vacate() []*follower {
+	r.node.runs.remove(r)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.advance(ended)
+	return r.followers
+}
+
+// join answers q from this run. It returns false if the run ended first.
+func (r *run) join(q *question) bool {
+	r.mu.Lock()
+	if r.stage == looking {
+		if r.looked == nil {
+			r.looked = make(chan struct{})
+		}
+		r.mu.Unlock()
+		<-r.looked
+		r.mu.Lock()
+	}
+	if r.stage == ended {
+		r.mu.Unlock()
+		return false
+	}
+	if q.request != nil && q.fingerprint != r.fingerprint {
+		r.mu.Unlock()
+		q.conflict()
+		return true
+	}
+	if q.cancel != nil {
+		r.stop(cancelled(q.cancel.Reason))
+	}
+	r.follow(&q.follower)
+	r.mu.Unlock()
+	q.duplicate()
+	return true
+}
+
+// follow needs r.mu.
+func (r *run) follow(f *follower) {
+	following := false
+	r.followers = slices.DeleteFunc(r.followers, func(old *follower) bool {
+		same := old.session == f.session && old.asker == f.asker
+		following = following || same && f.resultOnly
+		old.dropped = same && !f.resultOnly || old.dropped || old.session.link.Err() != nil
+		return old.dropped
+	})
+	switch {
+	case len(r.followers) >= maxFollowers:
+		f.post(protocol.Faultf(ErrBusy, RanUnknown, "too many callers are waiting for this request"))
+		return
+	case !following:
+		r.followers = append(r.followers, f)
+	}
+	// A CANCEL before the start is answered by the result, which is on its way.
+	if r.stage == started || !f.resultOnly {
+		r.announced = true
+		f.accepted(r.stage == started)
+	}
+	if r.out != nil {
+		r.feedAll()
+	}
+}
+
+// announce tells the followers of a run that is not prompt.
+func (r *run) announce() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stage != ended {
+		r.tellFollowers()
+	}
+}
+
+// tellFollowers needs r.mu.
+func (r *run) tellFollowers() {
+	r.announced = true
+	for _, f := range r.followers {
+		f.accepted(r.stage == started)
+	}
+}
+
+// enqueue opens the run to followers.
+func (r *run) enqueue() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.advance(queued)
+}
+
+// begin is the moment at which the handler counts as started. It returns the
+// reason why it must not, if there is one.
+func (r *run) begin(now time.Time) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.stopped(now); err != nil {
+		return err
+	}
+	r.advance(started)
+	if r.announced {
+		r.tellFollowers()
+	}
+	return nil
+}
+
+// Stop ends the run's context. It implements dedup.Stopper.
+func (r *run) Stop(cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stop(cause)
+}
+
+func (r *run) stopUnlessStarted(cause error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stage < started {
+		r.stop(cause)
+	}
+}

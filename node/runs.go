@@ -1,0 +1,94 @@
+package node
+
+import (
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+
+	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/policy"
+)
+
+// runs is the table of what this process has queued or running.
+type runs struct {
+	mu    sync.Mutex
+	byKey map[dedup.Key]*run
+	// byToken holds the runs that have made calls, by their token in the path.
+	byToken map[uint64]*run
+	peak    int
+}
+
+func (t *runs) init() {
+	t.byKey, t.byToken, t.peak = make(map[dedup.Key]*run), make(map[uint64]*run), 0
+}
+
+// enter returns the run of q's record, which is new if first is true.
+func (t *runs) enter(q *question) (r *run, first bool) {
+	fresh := newRun(q)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r = t.byKey[fresh.key]; r != nil {
+		return r, false
+	}
+	t.byKey[fresh.key] = fresh
+	t.peak = max(t.peak, len(t.byKey))
+	return fresh, true
+}
+
+func (t *runs) remove(r *run) {
+	const burst = 1024
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.byKey, r.key)
+	if r.token != 0 {
+		delete(t.byToken, r.token)
+	}
+	if len(t.byKey) == 0 && t.peak > burst {
+		t.init() // maps never shrink
+	}
+}
+
+func (t *runs) find(key dedup.Key) *run {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byKey[key]
+}
+
+func (t *runs) len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.byKey)
+}
+
+func (t *runs) all() []*run {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Collect(maps.Values(t.byKey))
+}
+
+// tokenOf is what r adds to the path of its calls.
+func (t *runs) tokenOf(r *run) uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if r.token == 0 {
+		r.token = rand.Uint64() | 1
+		if t.byKey[r.key] == r {
+			t.byToken[r.token] = r
+		}
+	}
+	return r.token
+}
+
+// ancestors counts the runs on path that hold a slot in pool.
+func (t *runs) ancestors(path []uint64, pool *policy.Pool) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	count := 0
+	for _, token := range path {
+		if r := t.byToken[token]; r != nil && r.op.pool == pool {
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,277 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"runtime/debug"
+	"time"
+
+	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/policy"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// serve takes a REQUEST from the ledger's door to its result: find a slot,
+// claim, run the handler, record, deliver.
+func (r *run) serve() {
+	timer := time.AfterFunc(prompt, r.announce)
+	defer timer.Stop()
+	// With a slot free, the claim is the look-up. Otherwise the look-up comes
+	// first, so that a duplicate is never refused (spec R5).
+	if refusal := r.screen(); refusal != nil || !r.op.pool.TryAcquire() {
+		if !r.wait(refusal) {
+			return
+		}
+	}
+	n := r.node
+	claim, record, err := n.ledger.Claim(n.life, &dedup.Request{
+		Key: r.key, Op: r.op.Name, Fingerprint: r.fingerprint, Kind: r.request.Kind,
+		Idempotent: r.op.Idempotent, Remaining: r.request.Remaining.Duration(), Run: r,
+	})
+	switch {
+	case err != nil:
+		r.op.pool.Release(0)
+		r.refuse(n.ledgerFault(err, r.ranAfter(err)))
+	case record != nil:
+		r.op.pool.Release(0)
+		r.yieldTo(record)
+	default:
+		r.public.Again = claim.Again
+		r.work(claim)
+	}
+}
+
+// screen is the reason, if any, to refuse the request should it be new.
+func (r *run) screen() *protocol.Fault {
+	switch {
+	case r.op == nil:
+		return protocol.Faultf(ErrUnknownOp, RanNo, "the peer has no operation %q", r.request.Op)
+	case r.request.Hops == 0:
+		return protocol.Faultf(ErrHopLimit, RanNo, "the chain of calls has reached its limit of hops; look for a loop")
+	case len(r.request.Path) > protocol.MaxPath:
+		return protocol.Faultf(ErrBadRequest, RanNo, "the path has %d tokens; the limit is %d", len(r.request.Path), protocol.MaxPath)
+	case r.node.draining.Load():
+		return r.refusalFor(errShutdown)
+	}
+	return nil
+}
+
+// wait reports whether the run got a slot. If not, it has been answered.
+func (r *run) wait(refusal *protocol.Fault) bool {
+	n := r.node
+	record, err := n.ledger.Lookup(n.life, r.key)
+	switch {
+	case err != nil:
+		refusal = n.ledgerFault(err, r.unlooked())
+	case record != nil && (!record.Rerunnable() || record.Conflicts(r.fingerprint)):
+		r.yieldTo(record)
+		return false
+	}
+	r.public.Again = record != nil
+	if refusal != nil {
+		r.refuse(refusal)
+		return false
+	}
+	place, err := r.op.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.op.pool))
+	if err == nil {
+		r.enqueue()
+		err = place.Wait(r.context())
+	}
+	switch {
+	case err == nil:
+		return true
+	case errors.Is(err, ErrCancelled):
+		r.cancelQueued(err)
+	default:
+		r.refuse(r.refusalFor(err))
+	}
+	return false
+}
+
+// cancelQueued makes sure that a run which has no claim never gets one.
+func (r *run) cancelQueued(cause error) {
+	n := r.node
+	record, err := n.ledger.Cancel(n.life, r.key, &protocol.Cancel{
+		Reason: reasonOf(cause), Remaining: r.request.Remaining, Kind: r.request.Kind,
+	})
+	switch {
+	case err != nil:
+		r.refuse(n.ledgerFault(err, RanUnknown))
+	case record == nil || record.State == dedup.Running:
+		r.refuse(errAskAgain)
+	default:
+		r.deliver(record.Answer())
+	}
+}
+
+// refusalFor words the reason why a run did not get to start.
+func (r *run) refusalFor(err error) *protocol.Fault {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return protocol.Faultf(ErrDeadline, RanNo, "the deadline passed before the handler could start")
+	case errors.Is(err, errShutdown):
+		return protocol.Faultf(ErrDraining, RanNo, "the peer is shutting down")
+	case errors.Is(err, policy.ErrDeadlock):
+		return protocol.Faultf(ErrDeadlock, RanNo, "pool %q: %v", r.op.poolName, err)
+	case errors.Is(err, dedup.ErrLost):
+		return errAskAgain
+	}
+	f := protocol.Faultf(ErrBusy, RanNo, "pool %q: %v", r.op.poolName, err)
+	f.RetryAfter = protocol.ToMillis(r.op.pool.RetryAfter())
+	return f
+}
+
+// ranAfter is the ran of a claim that failed. Only a full ledger has looked.
+func (r *run) ranAfter(err error) Ran {
+	if errors.Is(err, dedup.ErrFull) {
+		return RanNo
+	}
+	return r.unlooked()
+}
+
+func (n *Node) ledgerFault(err error, ran Ran) *protocol.Fault {
+	why := "the peer's ledger is full"
+	if !errors.Is(err, dedup.ErrFull) {
+		why = "the peer's ledger is not available"
+		n.log.Error("the ledger failed", "error", err)
+	}
+	f := protocol.Faultf(ErrBusy, ran, "%s", why)
+	f.RetryAfter = protocol.ToMillis(500 * time.Millisecond)
+	return f
+}
+
+// yieldTo gives way to a record that was there first.
+func (r *run) yieldTo(record *dedup.Record) {
+	r.mu.Lock()
+	alone := r.stage == looking
+	r.mu.Unlock()
+	if !alone {
+		r.refuse(errAskAgain)
+		return
+	}
+	r.vacate()
+	r.replay(record)
+}
+
+// refuse turns the run's followers away, and records nothing.
+func (r *run) refuse(f *protocol.Fault) {
+	if r.public.Again && f.Ran == RanNo {
+		again := *f // an earlier run was cut short (spec R19)
+		again.Ran = RanUnknown
+		f = &again
+	}
+	r.deliver(&dedup.Outcome{Fault: f})
+}
+
+// work runs the handler under a claim, and holds a slot until it returns.
+func (r *run) work(claim dedup.Claim) {
+	began := time.Now()
+	if err := r.begin(began); err != nil {
+		r.op.pool.Release(0)
+		r.forgo(claim, err)
+		return
+	}
+	r.public = Request{
+		ID: r.id, Caller: r.key.Caller, Op: r.op.Name, Body: r.body, Meta: r.request.Meta, Again: claim.Again, run: r,
+	}
+	var reply []byte
+	err := error(errPanic)
+	// Deferred, so that neither a panic nor runtime.Goexit leaves the claim open.
+	defer func() {
+		if errors.Is(err, errPanic) {
+			r.logger().Error("a handler panicked", "panic", recover(), "stack", string(debug.Stack()))
+		}
+		worked := time.Since(began)
+		stopped := r.release(began.Add(worked))
+		r.op.pool.Release(worked)
+		outcome := r.outcomeOf(reply, err, stopped)
+		outcome.Queued, outcome.Worked = began.Sub(r.arrived), worked
+		r.record(claim, outcome)
+	}()
+	reply, err = r.op.handler(handlerContext{r}, &r.public)
+}
+
+// forgo gives up a claim whose handler must not start.
+func (r *run) forgo(claim dedup.Claim, why error) {
+	if !errors.Is(why, ErrCancelled) {
+		r.record(claim, &dedup.Outcome{Fault: r.refusalFor(why)})
+		return
+	}
+	ran := RanNo
+	if claim.Again {
+		ran = RanUnknown
+	}
+	r.record(claim, &dedup.Outcome{Fault: protocol.Faultf(ErrCancelled, ran, "%s", reasonOf(why))})
+}
+
+// record settles the claim in the ledger, and only then tells the followers.
+func (r *run) record(claim dedup.Claim, o *dedup.Outcome) {
+	n, f := r.node, o.Fault
+	var err error
+	switch {
+	case f != nil && f.Code == ErrInterrupted:
+		err = n.ledger.Interrupt(n.life, claim)
+		if r.op.Idempotent && n.draining.Load() {
+			o = &dedup.Outcome{Fault: protocol.Faultf(ErrDraining, RanUnknown, "%s", f.Message)}
+		}
+	case f != nil && f.Refusal():
+		if err = n.ledger.Release(n.life, claim); err == nil {
+			r.refuse(f)
+			return
+		}
+	default:
+		err = n.ledger.Finish(n.life, claim, o)
+	}
+	if err != nil {
+		o = r.unrecorded(o, err)
+	}
+	r.deliver(o)
+}
+
+// unrecorded is what may be said of an outcome that the ledger did not take.
+func (r *run) unrecorded(o *dedup.Outcome, err error) *dedup.Outcome {
+	if errors.Is(err, dedup.ErrLost) {
+		return &dedup.Outcome{Fault: errAskAgain}
+	}
+	if r.node.life.Err() == nil {
+		r.logger().Error("a result could not be recorded", "error", err)
+	}
+	if r.request.Kind != protocol.KindKey && (o.Fault == nil || o.Fault.Ran == RanYes) {
+		return o // its one caller can have it all the same
+	}
+	return &dedup.Outcome{Fault: protocol.Faultf(ErrInterrupted, RanUnknown, "the peer could not record the result")}
+}
+
+// deliver ends the run with o.
+func (r *run) deliver(o *dedup.Outcome) {
+	followers := r.vacate()
+	r.release(r.arrived)
+	r.reportEnd(o)
+	if r.closeOutput(o) {
+		return
+	}
+	for i, f := range followers {
+		if i == len(followers)-1 {
+			f.finish(o, false)
+		} else {
+			r.node.deliverAside(func() { f.finish(o, false) }) // one slow link delays no other
+		}
+	}
+}
+
+// deliverAside runs a delivery that Shutdown waits for.
+func (n *Node) deliverAside(send func()) {
+	n.active.Add(1)
+	if !n.background.spawn(func() { defer n.active.Add(-1); send() }) {
+		n.active.Add(-1)
+	}
+}
+
+func (r *run) reportEnd(o *dedup.Outcome) {
+	if !r.node.observed() {
+		return
+	}
+	e := r.event(EventServed, r.lineage(), o.Fault)
+	e.Queued, e.Worked = o.Queued, o.Worked
+	r.node.emit(&e)
+}

@@ -1,0 +1,176 @@
+package node
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport"
+)
+
+const (
+	// patrolInterval is how often a session with calls in flight looks for
+	// overdue attempts and sends FORGET. One timer serves them all.
+	patrolInterval = 200 * time.Millisecond
+	// forgetBatch is how many IDs are worth a FORGET before the next patrol.
+	forgetBatch = 256
+)
+
+// session is the node's side of one link. It hands questions to the workers,
+// and answers to the calls that wait for them.
+type session struct {
+	node *Node
+	link *transport.Link
+	peer string
+
+	mu      sync.Mutex
+	waiting map[asker]*mailbox
+	forget  protocol.Forget
+	patrol  *time.Timer // runs, and holds the link, while it is not nil
+	closed  error
+}
+
+// asker is one party that follows a request over a link.
+type asker struct {
+	id     ID
+	number uint64
+}
+
+func newSession(n *Node, link *transport.Link) *session {
+	return &session{node: n, link: link, peer: link.Peer().String()}
+}
+
+// Receive implements transport.Receiver.
+func (s *session) Receive(f protocol.Frame, body *transport.Body) {
+	var err error
+	switch f := f.(type) {
+	case *protocol.Request:
+		s.onRequest(f, body)
+	case *protocol.Attach:
+		s.onAttach(f)
+	case *protocol.Cancel:
+		s.onCancel(f)
+	case *protocol.Ack:
+		if r := s.node.runs.find(s.key(f.ID)); r != nil {
+			r.acknowledge(f.Run, f.Next)
+		}
+	case *protocol.Forget:
+		if s.node.ledger != nil {
+			s.node.ledger.Forget(s.peer, f)
+		}
+	case *protocol.Accepted:
+		if m := s.mailbox(asker{f.ID, f.Asker}); m != nil {
+			m.onAccepted(f)
+		}
+	case *protocol.Chunk:
+		if m := s.mailbox(asker{f.ID, f.Asker}); m != nil {
+			err = m.onChunk(f, body)
+		}
+	case *protocol.Result:
+		if m := s.mailbox(asker{f.ID, f.Asker}); m != nil {
+			err = m.onResult(f, body)
+		}
+	}
+	if err != nil {
+		s.link.Close(err)
+	}
+}
+
+// Closed implements transport.Receiver.
+func (s *session) Closed(err error) {
+	s.mu.Lock()
+	s.closed = err
+	for _, m := range s.waiting {
+		m.onLost(err)
+	}
+	s.waiting = nil
+	if s.patrol != nil {
+		s.patrol.Stop()
+	}
+	s.mu.Unlock()
+	f := faultOf(context.Background(), err)
+	s.node.emit(&Event{Kind: EventUnlinked, Peer: s.peer, Err: &Error{Code: f.Code, Message: f.Message}})
+}
+
+func (s *session) mailbox(a asker) *mailbox {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.waiting[a]
+}
+
+// join routes a's answers to m, unless the link has closed.
+func (s *session) join(a asker, m *mailbox) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed != nil {
+		return s.closed
+	}
+	if s.patrol == nil {
+		s.link.Hold()
+		s.waiting = make(map[asker]*mailbox)
+		s.patrol = time.AfterFunc(patrolInterval, s.makeRound)
+	}
+	s.waiting[a] = m
+	return nil
+}
+
+// farewell is what the receiver is told when a call leaves.
+type farewell int
+
+const (
+	sayNothing farewell = iota
+	sayDrop
+	sayBury
+)
+
+func (s *session) leave(a asker, say farewell) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.waiting, a)
+	switch say {
+	case sayDrop:
+		s.forget.Drop = s.forget.Drop.Append(a.id)
+	case sayBury:
+		s.forget.Bury = s.forget.Bury.Append(a.id)
+	case sayNothing:
+	}
+	if s.forget.Drop.Len()+s.forget.Bury.Len() >= forgetBatch {
+		s.sendForget()
+	}
+}
+
+// sendForget needs s.mu.
+func (s *session) sendForget() {
+	if len(s.forget.Drop)+len(s.forget.Bury) > 0 {
+		s.link.Post(&s.forget)
+		s.forget.Drop, s.forget.Bury = s.forget.Drop[:0], s.forget.Bury[:0]
+	}
+}
+
+// flush sends the FORGET that a closing node still owes.
+func (s *session) flush() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sendForget()
+}
+
+func (s *session) makeRound() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed != nil {
+		return
+	}
+	s.sendForget()
+	if len(s.waiting) == 0 {
+		// Dropping the map gives back the memory of a burst.
+		s.waiting, s.forget, s.patrol = nil, protocol.Forget{}, nil
+		s.link.Release()
+		return
+	}
+	now := time.Now()
+	for _, m := range s.waiting {
+		m.checkDue(now)
+	}
+	s.patrol.Reset(patrolInterval)
+}
