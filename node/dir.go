@@ -9,13 +9,13 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
 // What a node keeps in its directory.
 const (
 	identityFile = "identity"
-	lockFile     = "lock"
 	bookFile     = "addresses"
 	ledgerDir    = "ledger"
 )
@@ -60,7 +60,7 @@ func (c *Config) hold() (unlock func() error, err error) {
 	if c.Dir == "" || c.CallOnly {
 		return func() error { return nil }, nil
 	}
-	lock := flock.New(c.path(lockFile))
+	lock := flock.New(c.path(env.LockFile))
 	held, err := lock.TryLock()
 	if err == nil && !held {
 		err = ErrDirHeld

@@ -107,6 +107,9 @@ func (n *Node) Start(ctx context.Context) error {
 		return err
 	}
 	n.host.Store(host)
+	if started := n.cfg.Env.Started; started != nil {
+		started(host)
+	}
 	if !n.cfg.CallOnly {
 		host.Reconnect()
 	}

@@ -9,6 +9,9 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
+// LockFile is held, in a node's directory, by the process that serves from it.
+const LockFile = "lock"
+
 // Env is a node's network, disk and wall clock. The zero Env is the real world.
 type Env struct {
 	Network transport.Network
@@ -16,6 +19,8 @@ type Env struct {
 	FS vfs.FS
 	// Skew is how far the wall clock is from the truth.
 	Skew func() time.Duration
+	// Started is given the node's host, whose links a test may cut.
+	Started func(*transport.Host)
 }
 
 // Wall is the wall clock's reading of now. It may jump, but unlike the monotonic
