@@ -60,8 +60,8 @@ func TestCopiesOfOneKeyStartOnce(t *testing.T) {
 		together(100, func(i int) { []func(){pay, conflict}[i%2]() })
 		p.b.Crash()
 		p.b.Restart()
-		conflict()
 		pay()
+		conflict()
 		p.wantStarts(t, 1)
 	})
 }
@@ -132,6 +132,7 @@ func TestDuplicateIsReplayedFromAFullPool(t *testing.T) {
 		if p.mustCall(t, "done", node.Key("k"), node.Report(&info)); info.Attempts != 1 || !info.Replayed {
 			t.Errorf("got %+v, want a replay at the first attempt", info)
 		}
+		time.Sleep(time.Second)
 	}, node.InPool("one"))
 }
 

@@ -1,0 +1,67 @@
+version: "2"
+
+run:
+  build-tags: [all]
+
+linters:
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - usetesting
+  settings:
+    misspell:
+      ignore-rules: [cancelled, dialled, dialler, dialling]
+    usetesting:
+      context-background: false
+    # Imports run one way: cmd → node → transport, dedup → protocol.
+    depguard:
+      rules:
+        protocol:
+          files: ["**/protocol/*.go", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco, desc: protocol is the bottom layer }
+            - { pkg: net, desc: protocol does no I/O }
+            - { pkg: os, desc: protocol does no I/O }
+        below-node:
+          files: ["**/transport/**", "**/dedup/**", "**/internal/kv/**"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node, desc: node is above this layer }
+        transport:
+          files: ["**/transport/**"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/dedup, desc: transport and dedup do not know each other }
+        dedup:
+          files: ["**/dedup/**"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/transport, desc: transport and dedup do not know each other }
+        libp2p:
+          files: ["!**/transport/**", "!**/bench/**", "!$test"]
+          deny:
+            - { pkg: github.com/libp2p/go-libp2p, desc: only transport knows libp2p }
+        lean-node:
+          files: ["**/node/*.go", "**/node/policy/**", "**/node/outbox/**", "**/dedup/*.go", "**/transport/**", "!$test"]
+          deny:
+            - { pkg: github.com/jackc/pgx, desc: importing node must link no database driver }
+            - { pkg: github.com/modelcontextprotocol, desc: importing node must link no MCP SDK }
+            - { pkg: go.opentelemetry.io/otel/exporters, desc: importing node must link no exporter }
+            - { pkg: github.com/spf13/cobra, desc: importing node must link no CLI library }
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/wilco-p2p/wilco]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,23 @@
+# `make test` needs only Go. The fragments in mk/ add what needs more, and set it up.
+
+TOOLS := $(CURDIR)/.tools
+GOLANGCI_LINT := $(TOOLS)/bin/golangci-lint
+GOLANGCI_LINT_VERSION := v2.15.0
+
+.PHONY: test test-all lint lint-go
+
+test:
+	go test -race ./...
+
+include mk/*.mk
+
+test-all: test $(TEST_ALL)
+
+lint: lint-go $(LINT)
+
+lint-go: $(GOLANGCI_LINT)
+	go vet -tags all ./...
+	$(GOLANGCI_LINT) run ./...
+
+$(GOLANGCI_LINT):
+	GOBIN=$(TOOLS)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
