@@ -117,7 +117,7 @@ func (h *Host) runDial(d *dial) {
 		h.mu.Lock()
 		// A waiter may have brought an address since the race last looked.
 		again := l == nil && !d.over && len(d.fresh) > 0
-		if !again && !d.over {
+		if !again && !d.over && h.ctx.Err() == nil {
 			d.reasons = r.failures
 			d.finish(l)
 		}

@@ -34,6 +34,8 @@ func simulate(t *testing.T, test func(w world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := world{t, sim.New(1)}
 		w.Set(sim.Conditions{Latency: latency})
+		// Pings keep the clock running, so an endless wait is no deadlock.
+		defer time.AfterFunc(2*time.Hour, func() { panic(t.Name() + " is stuck") }).Stop()
 		test(w)
 	})
 }
@@ -161,8 +163,8 @@ func (p *process) linkTo(other *process) *Link {
 }
 
 func (p *process) kill() {
-	p.endpoint.Kill()
 	p.t.Helper()
+	p.endpoint.Kill()
 	for _, l := range p.Links() {
 		l.Close(nil)
 	}
@@ -174,8 +176,10 @@ func chunk(id protocol.ID, seq int) *protocol.Chunk {
 }
 
 func send(t testing.TB, l *Link, body []byte) {
-	t.Helper()
-	check(t, l.Send(context.Background(), chunk(protocol.NewID(), 0), body))
+	if err := l.Send(context.Background(), chunk(protocol.NewID(), 0), body); err != nil {
+		t.Helper()
+		t.Fatal(err)
+	}
 }
 
 func pattern(size int) []byte {

@@ -60,6 +60,8 @@ func (l *Link) keepWatch() {
 	w.refresh = max(min(protocol.DefaultIdleInterval, l.host.config.Grace/stampsPerGrace), time.Millisecond)
 	timer := time.NewTimer(0)
 	defer timer.Stop()
+	sightings := time.NewTicker(bookSeenStep)
+	defer sightings.Stop()
 	for {
 		why := idling
 		select {
@@ -68,6 +70,8 @@ func (l *Link) keepWatch() {
 			why = holding
 		case <-l.doubted:
 			why = doubting
+		case <-sightings.C:
+			l.remember()
 		case <-l.Done():
 			return
 		}
@@ -85,9 +89,6 @@ func (l *Link) check(w *watch, why cause) error {
 		why = holding
 	}
 	heard, now := l.heard.get(), l.now()
-	if why == idling && now-l.active.get() > strangerIdle && l.isStranger() {
-		return errorf(protocol.Unreachable, "dropped a stranger that was idle for %v", strangerIdle)
-	}
 	switch w.step(now, heard, why) {
 	case dead:
 		return errorf(protocol.Unreachable, "silent for %v", (now - heard).Round(100*time.Millisecond))
@@ -99,6 +100,11 @@ func (l *Link) check(w *watch, why cause) error {
 	case wait:
 	}
 	l.alert.Store(w.alert)
+	if why == idling && l.isStranger() {
+		if w.due = min(w.due, l.active.get()+strangerIdle); w.due <= now {
+			return errorf(protocol.Unreachable, "dropped a stranger that was idle for %v", strangerIdle)
+		}
+	}
 	return nil
 }
 

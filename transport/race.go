@@ -68,7 +68,6 @@ func (r *race) run() (won attempt, ok bool) {
 		case <-r.dial.done:
 			return attempt{}, false
 		case <-ctx.Done():
-			r.failures = append(r.failures, failure{err: errHostClosed()})
 			return attempt{}, false
 		}
 	}

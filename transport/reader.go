@@ -109,7 +109,7 @@ func (r *reader) take(n int) ([]byte, error) {
 func (r *reader) deliver(f protocol.Frame) error {
 	l := r.link
 	if l.ctx.Err() != nil {
-		return l.Err()
+		return nil // Read on, to the end that the peer gives the stream.
 	}
 	if l.stranger.Load() && f.Type() != protocol.TypePong {
 		l.active.set(l.now())

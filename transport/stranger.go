@@ -10,6 +10,7 @@ import (
 func (l *Link) reviewTrust() bool {
 	stranger := !l.wanted.Load() && !l.host.config.Handler.Trusted(l.peer)
 	if was := l.stranger.Swap(stranger); stranger && !was {
+		l.active.set(l.now())
 		l.host.admitStranger(l)
 	}
 	return stranger

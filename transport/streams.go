@@ -29,11 +29,12 @@ func (l *Link) serveControl(s network.MuxedStream, rw io.ReadWriter) {
 	}
 	l.announce()
 	l.tasks.Go(func() { l.writeControl(s, rw) })
-	err := newReader(l, rw).run()
-	if err == nil {
-		err = errorf(protocol.Unreachable, "the peer closed the link")
+	if err := newReader(l, rw).run(); err != nil {
+		l.Close(err)
+		return
 	}
-	l.Close(err)
+	l.Close(errorf(protocol.Unreachable, "the peer closed the link"))
+	_ = l.conn.Close() // Even if we were closing too: the peer waits for this.
 }
 
 func (l *Link) acceptStreams() {
@@ -74,8 +75,7 @@ func (l *Link) serveStream(s network.MuxedStream) {
 	}
 	select {
 	case <-l.ready: // A bulk stream can overtake the HELLO.
-	case <-l.Done():
-		return
+	case <-l.Done(): // The reader then only discards.
 	}
 	if err := newReader(l, s).run(); err != nil {
 		l.Close(err)
