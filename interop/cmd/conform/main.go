@@ -1,0 +1,68 @@
+// Conform tests an implementation of Wilco against the spec. See interop/README.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/wilco-p2p/wilco/interop/internal/conform"
+)
+
+func main() {
+	var pattern regexp.Regexp
+	flag.TextVar(&pattern, "run", regexp.MustCompile(""), "run only the cases whose rules or name match this `regexp`")
+	callerOnly := flag.Bool("caller-only", false, "test only the caller-only profile")
+	verbose := flag.Bool("v", false, "print every case, with its frames")
+	patience := flag.Duration("patience", 10*time.Second, "how long to wait for what must come")
+	flag.Usage = func() {
+		fmt.Fprintln(os.Stderr, "usage: conform [flags] -- COMMAND...\n\nCOMMAND is a testee, as interop/README.md describes.")
+		flag.PrintDefaults()
+	}
+	if flag.Parse(); flag.NArg() == 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	runner := conform.Runner{Command: flag.Args(), Stderr: os.Stderr, Patience: *patience}
+	unwanted := func(c *conform.Case) bool { return c.Full && *callerOnly || !pattern.MatchString(c.String()) }
+	if err := run(runner, unwanted, *verbose); err != nil {
+		fmt.Fprintln(os.Stderr, "conform:", err)
+		os.Exit(1)
+	}
+}
+
+func run(runner conform.Runner, unwanted func(*conform.Case) bool, verbose bool) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	cases, err := conform.Cases()
+	if err != nil {
+		return err
+	}
+	if cases = slices.DeleteFunc(cases, unwanted); len(cases) == 0 {
+		return errors.New("no case matches -run")
+	}
+	start := time.Now()
+	results, err := runner.Run(ctx, cases)
+	failed := 0
+	for _, r := range results {
+		if r.Err != nil {
+			failed++
+		}
+		if verbose || r.Err != nil || r.Earlier != nil {
+			fmt.Println(r.Report(verbose))
+		}
+	}
+	if len(results) > 0 {
+		fmt.Printf("%d of %d cases passed in %.1f s\n", len(results)-failed, len(cases), time.Since(start).Seconds())
+	}
+	if failed > 0 {
+		err = errors.Join(err, fmt.Errorf("%d cases failed", failed))
+	}
+	return err
+}
