@@ -18,6 +18,8 @@ type Request struct {
 	Op     string
 	Body   []byte
 	Meta   map[string]string
+	// Hops is how many receivers, this one included, the chain of calls may still reach.
+	Hops int
 	// Again means that a crash cut an earlier run of this idempotent request short.
 	Again bool
 

@@ -173,6 +173,7 @@ func (r *run) work(claim dedup.Claim) {
 	}
 	r.public = Request{
 		ID: r.id, Caller: r.key.Caller, Op: r.op.Name, Body: r.body, Meta: r.request.Meta, Again: claim.Again, run: r,
+		Hops: int(min(r.request.Hops, uint64(r.node.cfg.Limits.Hops))),
 	}
 	var reply []byte
 	err := error(errPanic)
