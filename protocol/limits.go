@@ -72,7 +72,7 @@ func CheckOp(name string) error {
 		return fmt.Errorf("an operation's name has 1 to %d bytes, not %d", MaxOpName, len(name))
 	}
 	if strings.ContainsFunc(name, notInOpName) {
-		return fmt.Errorf("operation %q: a name may hold only letters, digits and . _ - / :", name)
+		return fmt.Errorf("operation %q: a name may hold only . _ - / : and ASCII letters and digits", name)
 	}
 	return nil
 }
