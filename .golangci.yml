@@ -46,6 +46,11 @@ linters:
           files: ["!**/transport/**", "!**/bench/**", "!$test"]
           deny:
             - { pkg: github.com/libp2p/go-libp2p, desc: only transport knows libp2p }
+        conformance:
+          files: ["**/interop/**", "!**/interop/internal/gotestee/**"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node, desc: the runner shares nothing with what it tests }
+            - { pkg: github.com/wilco-p2p/wilco/transport, desc: the runner shares nothing with what it tests }
         lean-node:
           files: ["**/node/*.go", "**/node/policy/**", "**/node/outbox/**", "**/dedup/*.go", "**/transport/**", "!$test"]
           deny:

@@ -129,9 +129,9 @@ func describe(root any) string {
 }
 
 func abridge(text string) string {
-	const most = 80
+	const most = 60
 	if len(text) <= most {
 		return strconv.Quote(text)
 	}
-	return fmt.Sprintf("%q… (%d bytes)", text[:most/4], len(text))
+	return fmt.Sprintf("%q… (%d bytes)", text[:most/5], len(text))
 }

@@ -16,6 +16,7 @@ type monitor struct {
 	ourStamp, theirStamp uint64 // the newest
 	stampsSent           map[uint64]bool
 	questionsSent        map[asking]bool
+	rawSent              bool // and so perhaps other questions
 }
 
 func stampOf(f *frame) (stamp uint64, ok bool) {
@@ -45,6 +46,12 @@ func (m *monitor) sending(f *frame) {
 	if isQuestion(f.Header.Type()) {
 		m.questionsSent[f.asking()] = true
 	}
+}
+
+func (m *monitor) sendingRaw() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.rawSent = true
 }
 
 func (m *monitor) received(f *frame, bulk bool) error {
@@ -82,7 +89,7 @@ func (m *monitor) checkOrder(f *frame, bulk bool) error {
 		return fmt.Errorf("L2: %v before it had the runner's HELLO", t)
 	case isQuestion(t) && m.ours.Ledger.IsZero():
 		return fmt.Errorf("L5: %v to a process that only calls", t)
-	case isAnswer(t) && !m.questionsSent[f.asking()]:
+	case isAnswer(t) && !m.questionsSent[f.asking()] && !m.rawSent:
 		return fmt.Errorf("L8: %v with an ID and asker that no question on this link had", t)
 	}
 	return nil

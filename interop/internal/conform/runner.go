@@ -49,9 +49,9 @@ type Result struct {
 
 // Report is a line about the case, and its log if it failed or if verbose.
 func (r Result) Report(verbose bool) string {
-	lines := []string{"ok   " + r.Case.String()}
+	lines := []string{"ok   " + r.String()}
 	if r.Err != nil {
-		lines = []string{"FAIL " + r.Case.String(), r.Err.Error()}
+		lines = []string{"FAIL " + r.String(), r.Err.Error()}
 	} else if r.Earlier != nil {
 		lines = append(lines, "only at the second try; the first: "+r.Earlier.Error())
 	}

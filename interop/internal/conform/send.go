@@ -58,6 +58,7 @@ func (l *link) echoQuestion(t protocol.Type, list args) args {
 func (l *link) build(name string, list args) ([]byte, error) {
 	if name == "raw" {
 		l.play.log.printf("%s → %v", l.name, list[0].value)
+		l.sendingRaw()
 		return hex.DecodeString(list.take("hex"))
 	}
 	extra, err := hex.DecodeString(list.take("extra"))

@@ -40,6 +40,8 @@ func vectorCases() (string, error) {
 			rule, opening = "F3", asReceiver
 		case len(stream) < protocol.PrefixSize+p.Header+p.Body:
 			rule, opening, verb = "", asReceiver, "bulk"
+		case p.Type == protocol.TypeChunk && protocol.Decode(stream[protocol.PrefixSize:][:p.Header], new(protocol.Chunk)) == nil:
+			continue // The fault is in the body, which only the call that awaits it need read.
 		case isQuestion(p.Type) || p.Type == protocol.TypeAck || p.Type == protocol.TypeForget:
 			opening = asReceiver
 		}

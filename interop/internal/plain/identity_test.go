@@ -7,6 +7,9 @@ import (
 	"encoding/json"
 	"testing"
 
+	"github.com/libp2p/go-libp2p/core/peer"
+	libp2ptls "github.com/libp2p/go-libp2p/p2p/security/tls"
+
 	"github.com/wilco-p2p/wilco/spec"
 )
 
@@ -41,5 +44,17 @@ func TestIdentityVectors(t *testing.T) {
 		if got, err := Verify(chain); got != v.Peer {
 			t.Errorf("%s: got %q, %v; want %q", v.Name, got, err, v.Peer)
 		}
+		if got := libp2pVerdict(chain); got != v.Peer {
+			t.Errorf("%s: go-libp2p finds %q, and the vector says %q", v.Name, got, v.Peer)
+		}
 	}
+}
+
+func libp2pVerdict(chain []*x509.Certificate) string {
+	key, err := libp2ptls.PubKeyFromCertChain(chain)
+	if err != nil {
+		return ""
+	}
+	id, _ := peer.IDFromPublicKey(key) // On error it is empty.
+	return id.String()
 }

@@ -1,0 +1,50 @@
+//go:build all
+
+package interop
+
+import (
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/wilco-p2p/wilco/interop/internal/conform"
+	"github.com/wilco-p2p/wilco/interop/internal/gotestee"
+)
+
+var testees = map[string][]string{
+	"go":         gotestee.Command(),
+	"python":     {"python/testee"},
+	"typescript": {"typescript/testee"},
+}
+
+func TestTheOtherLanguagesConform(t *testing.T) {
+	cases, err := conform.Cases()
+	must(t, err)
+	for _, language := range []string{"python", "typescript"} {
+		t.Run(language, func(t *testing.T) {
+			results, err := conform.Runner{Command: testees[language], Stderr: os.Stderr}.Run(t.Context(), cases)
+			for _, r := range results {
+				if r.Err != nil {
+					t.Error(r.Report(false))
+				}
+			}
+			must(t, err)
+		})
+	}
+}
+
+func TestEveryPairOfLanguagesSurvivesACut(t *testing.T) {
+	for caller := range testees {
+		var pairs sync.WaitGroup // They mostly wait, so more run at once than t.Parallel would allow.
+		for receiver := range testees {
+			pairs.Go(func() {
+				t.Run(caller+" calls "+receiver, func(t *testing.T) { testCut(t, testees[caller], testees[receiver]) })
+			})
+		}
+		pairs.Wait()
+	}
+}
+
+func TestAChainOfLanguagesSharesDeadlineTraceAndCancel(t *testing.T) {
+	testChain(t, testees["python"], testees["go"], testees["typescript"])
+}

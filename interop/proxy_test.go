@@ -1,0 +1,80 @@
+package interop
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/wilco-p2p/wilco/interop/internal/plain"
+	"github.com/wilco-p2p/wilco/interop/internal/testee"
+)
+
+// A proxy carries packets to a testee and back, until it is cut.
+type proxy struct {
+	addr string
+	cut  atomic.Bool
+	// redialled gets a value when the cut swallows the start of a new connection.
+	redialled chan struct{}
+
+	front  *net.UDPConn
+	target *net.UDPAddr
+	tasks  sync.WaitGroup
+}
+
+func newProxy(t *testing.T, to *testee.Process) *proxy {
+	t.Helper()
+	target, err := plain.ParseAddress(to.Addr)
+	must(t, err)
+	front, err := plain.Listen()
+	must(t, err)
+	p := &proxy{addr: plain.Address(front, to.Peer), redialled: make(chan struct{}, 1), front: front, target: target}
+	p.tasks.Go(func() { p.serve(t) })
+	t.Cleanup(func() {
+		front.Close()
+		p.tasks.Wait()
+	})
+	return p
+}
+
+// serve gives each client a socket of its own towards the target, as a NAT would.
+func (p *proxy) serve(t *testing.T) {
+	sockets := map[netip.AddrPort]*net.UDPConn{}
+	p.pump(p.front, func(packet []byte, client netip.AddrPort) {
+		if sockets[client] == nil {
+			back, err := plain.Listen()
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			sockets[client] = back
+			p.tasks.Go(func() {
+				p.pump(back, func(packet []byte, _ netip.AddrPort) { _, _ = p.front.WriteToUDPAddrPort(packet, client) })
+			})
+		}
+		_, _ = sockets[client].WriteToUDP(packet, p.target) // UDP may lose it anyway.
+	})
+	for _, back := range sockets {
+		back.Close()
+	}
+}
+
+func (p *proxy) pump(from *net.UDPConn, forward func([]byte, netip.AddrPort)) {
+	const typeBits, initial = 0xb0, 0x80 // of the first byte of a QUIC version 1 packet
+	for buf := make([]byte, 1<<16); ; {
+		switch n, sender, err := from.ReadFromUDPAddrPort(buf); {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+		case !p.cut.Load():
+			forward(buf[:n], sender)
+		case buf[0]&typeBits == initial:
+			select {
+			case p.redialled <- struct{}{}:
+			default:
+			}
+		}
+	}
+}
