@@ -84,7 +84,7 @@ func (l *Link) laneFor(id protocol.ID) *lane {
 		}
 	}
 	added := &lane{wake: make(chan struct{}, 1)}
-	l.bulk.open = append(open, added)
+	l.bulk.open = append(l.bulk.open, added)
 	l.bulk.writers.Add(1)
 	l.tasks.Go(func() {
 		defer l.bulk.writers.Done()

@@ -214,6 +214,22 @@ func TestRestartOnTheSamePortShowsAtTheFirstProbe(t *testing.T) {
 	})
 }
 
+func TestNewLinkProbesAFewOlderOnesAtOnce(t *testing.T) {
+	simulate(t, func(w world) {
+		a, b := w.start(ipA), w.start(ipB)
+		for range 2 * maxDoubted {
+			w.start(ipB, as(b), on(":0")).linkTo(a)
+		}
+		time.Sleep(time.Second)
+		w.Partition(ipA, ipB)
+		w.start(ipC, as(b)).linkTo(a)
+		time.Sleep(2 * time.Second)
+		if open := len(a.Links()); open != maxDoubted+1 {
+			w.Errorf("%d links are open", open)
+		}
+	})
+}
+
 func TestRestartedNodeFindsItsCallersFromANewPort(t *testing.T) {
 	book := withBook(filepath.Join(t.TempDir(), "book"))
 	simulate(t, func(w world) {

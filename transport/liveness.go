@@ -24,6 +24,7 @@ type pulse struct {
 	heard          atomicDuration // the last byte
 	asked          atomicDuration // the first probe since then
 	active         atomicDuration // a stranger's last frame, other than a PONG
+	ponged         atomicDuration // our last answer to a PING
 	intake         atomicDuration // the last piece of an unfinished frame
 	reassured      atomicDuration // our last unprompted PONG, or the start of the intake
 	uploadingUntil atomicDuration
@@ -54,10 +55,8 @@ func (l *Link) Suspect() bool {
 
 // keepWatch runs the link's watch until the link ends.
 func (l *Link) keepWatch() {
-	const stampsPerGrace = 3
 	now := l.now()
-	w := watch{probed: now, due: now}
-	w.refresh = max(min(protocol.DefaultIdleInterval, l.host.config.Grace/stampsPerGrace), time.Millisecond)
+	w := watch{refresh: l.refreshInterval(), probed: now, due: now}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	sightings := time.NewTicker(bookSeenStep)
@@ -83,12 +82,22 @@ func (l *Link) keepWatch() {
 	}
 }
 
+func (l *Link) refreshInterval() time.Duration {
+	const stampsPerGrace = 3
+	interval := protocol.DefaultIdleInterval
+	if len(l.dialled) > 0 {
+		interval -= diallerLead
+	}
+	return max(min(interval, l.host.config.Grace/stampsPerGrace), time.Millisecond)
+}
+
 func (l *Link) check(w *watch, why cause) error {
 	l.alert.Store(false) // Before the holds are read, so that none goes unnoticed.
 	if why == idling && l.holds.Load() > 0 {
 		why = holding
 	}
 	heard, now := l.heard.get(), l.now()
+	w.ponged = l.ponged.get()
 	switch w.step(now, heard, why) {
 	case dead:
 		return errorf(protocol.Unreachable, "silent for %v", (now - heard).Round(100*time.Millisecond))

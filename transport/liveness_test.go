@@ -55,7 +55,7 @@ func TestHeldLinkOutlastsMinutesOfQuietAndSomeLoss(t *testing.T) {
 
 func TestIdleLinkIsProbedRarelyButNotForgotten(t *testing.T) {
 	onBoth(t, func(w world) {
-		_, _, ab, _ := w.pair()
+		_, _, ab, ba := w.pair()
 		must(ab.Ping(w.Context()))
 		time.Sleep(time.Second)
 		heard := ab.heard.get()
@@ -65,6 +65,9 @@ func TestIdleLinkIsProbedRarelyButNotForgotten(t *testing.T) {
 		}
 		time.Sleep(5 * time.Minute)
 		check(w, ab.Err())
+		if ab.ponged.get() != 0 || !ab.Fresh(ba.Stamp()) || !ba.Fresh(ab.Stamp()) {
+			w.Error("the dialler's PINGs alone did not keep both stamps fresh")
+		}
 		w.Partition(ipA, ipB)
 		w.takes(5*time.Second, idleDeadAfter, func() { <-ab.Done() })
 	})

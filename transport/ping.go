@@ -72,6 +72,7 @@ func (l *Link) ping(nonce uint64) {
 
 func (l *Link) onPing(f *protocol.Ping) {
 	l.noteStamp(f.Stamp)
+	l.ponged.set(l.now())
 	l.Post(&protocol.Pong{Nonce: f.Nonce, Stamp: l.newStamp()})
 }
 

@@ -36,7 +36,7 @@ func (r *reader) Read(p []byte) (int, error) {
 	switch {
 	case err == nil:
 		return 0, nil
-	case err != io.EOF || l.conn.IsClosed(): //nolint:errorlint // yamux wraps, and may pass on, the EOF of a lost connection.
+	case err != io.EOF || l.conn.IsClosed(): // yamux wraps, and may pass on, the EOF of a lost connection.
 		return 0, streamError(err)
 	case r.midFrame:
 		return 0, errorf(protocol.Violation, "a stream ended in the middle of a frame")

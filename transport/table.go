@@ -27,6 +27,18 @@ func (p *peerLinks) chooseBest() {
 	}
 }
 
+// doubt probes the newest links that serve. Only one process serves as a peer, so
+// when it makes a new link the older ones may be to a process that has died.
+func (p *peerLinks) doubt() {
+	left := maxDoubted
+	for _, l := range slices.Backward(p.linked) {
+		if left > 0 && l.serves() {
+			signal(l.doubted)
+			left--
+		}
+	}
+}
+
 func (t *table) all() []*Link {
 	var links []*Link
 	for _, p := range t.peers {
@@ -103,12 +115,7 @@ func (h *Host) publish(l *Link) {
 		return
 	}
 	if l.serves() {
-		// Only one process serves, so the older links may be to one that has died.
-		for _, older := range p.linked {
-			if older.serves() {
-				signal(older.doubted)
-			}
-		}
+		p.doubt()
 		if d := h.dials[l.peer]; d != nil {
 			d.finish(l)
 		}

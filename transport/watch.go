@@ -9,7 +9,8 @@ import (
 // watch decides when to probe a link and when to give up on it (P3). It has no
 // clock: every time is the link's age.
 type watch struct {
-	refresh time.Duration // the longest gap between PINGs, which renew the peer's stamp
+	refresh time.Duration // the longest gap between the stamps that we send
+	ponged  time.Duration // our last PONG, which carried one
 	alert   bool          // the quick timing applies
 	since   time.Duration // silence before this is not held against the peer
 	probed  time.Duration
@@ -45,15 +46,16 @@ func (w *watch) step(now, heard time.Duration, why cause) verdict {
 	}
 	w.alert = alert
 
-	interval, deadAfter := protocol.DefaultIdleInterval, idleDeadAfter
+	// An idle link needs only one side's PINGs. Calls need round trips of our own.
+	interval, deadAfter, ponged := protocol.DefaultIdleInterval, idleDeadAfter, w.ponged
 	if alert {
-		interval, deadAfter = protocol.DefaultPingInterval, protocol.DefaultDeadAfter
+		interval, deadAfter, ponged = protocol.DefaultPingInterval, protocol.DefaultDeadAfter, 0
 	}
 	deadline := max(heard, w.since) + deadAfter
 	if now >= deadline {
 		return dead
 	}
-	nextProbe := func() time.Duration { return min(max(heard, w.probed)+interval, w.probed+w.refresh) }
+	nextProbe := func() time.Duration { return min(max(heard, w.probed)+interval, max(ponged, w.probed)+w.refresh) }
 	v := wait
 	if paused || why == doubting || now >= nextProbe() {
 		v, w.probed = probe, now
