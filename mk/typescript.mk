@@ -16,3 +16,29 @@ setup-node:
 	else \
 		echo "Install Node 22 or later with npm, or micromamba, which will fetch them." >&2; exit 1; \
 	fi
+
+TEST_ALL += test-typescript
+LINT += lint-typescript
+
+TYPESCRIPT := interop/typescript
+TYPESCRIPT_NPM := PATH="$(NODE_BIN):$$PATH" npm --prefix $(TYPESCRIPT)
+TYPESCRIPT_INSTALLED := $(TYPESCRIPT)/node_modules/.package-lock.json
+
+.PHONY: setup-typescript test-typescript lint-typescript
+setup-typescript: $(TYPESCRIPT)/dist/built
+
+test-typescript: setup-typescript
+	$(TYPESCRIPT_NPM) test
+	go run ./interop/cmd/conform -- $(TYPESCRIPT)/testee
+
+lint-typescript: $(TYPESCRIPT_INSTALLED)
+	$(TYPESCRIPT_NPM) run lint
+
+$(TYPESCRIPT_INSTALLED): $(TYPESCRIPT)/package-lock.json | setup-node
+	$(TYPESCRIPT_NPM) ci --ignore-scripts --no-audit --no-fund
+
+$(TYPESCRIPT)/dist/built: $(TYPESCRIPT_INSTALLED) $(TYPESCRIPT)/tsconfig.json \
+		$(wildcard $(addprefix $(TYPESCRIPT)/,src/*.ts conformance/*.ts test/*.ts))
+	rm -rf $(@D)
+	$(TYPESCRIPT_NPM) run prepare
+	touch $@

@@ -1,0 +1,290 @@
+/** One call, from its first dial to its result: the state table of §6. */
+
+import { clip, isRetryable, messageOf, WilcoError, type Code, type Ran } from './errors.js'
+import { Evidence } from './evidence.js'
+import { EMPTY, type Frame } from './frames.js'
+import type { Draft, Header } from './headers.js'
+import { Kind } from './ids.js'
+import { Inbox } from './inbox.js'
+import * as limits from './limits.js'
+import type { Answer, Link, Waiter } from './link.js'
+import type { Network, Target } from './network.js'
+import { Alarm, now } from './time.js'
+
+/** Everything about a call that is settled before it starts. */
+export interface Plan {
+  readonly target: Target
+  readonly request: Draft<'request'> & Pick<Header<'request'>, 'id' | 'asker' | 'op' | 'kind'>
+  readonly body: Uint8Array
+  readonly timeout?: number
+  /** The time by which it must end for its parent's sake (H1). */
+  readonly cutoff: number
+  readonly signal: AbortSignal
+  /** The most that unread chunks may cost (S6). */
+  readonly maxUnread: number
+}
+
+export class Call implements Waiter {
+  readonly id: string
+  readonly asker: bigint
+  readonly #started = now()
+  readonly #evidence: Evidence
+  readonly #inbox = new Inbox()
+  readonly #expiry = new Alarm()
+  /** The end of the back-off, or of the attempt timeout. */
+  readonly #step = new Alarm()
+  #state: 'backing off' | 'dialling' | 'waiting' | 'over' = 'dialling'
+  #deadline = 0
+  #link?: Link
+  #ledger = ''
+  #op?: Header<'hello'>['ops'][number]
+  #accepted = false
+  #everAccepted = false
+  #failures = 0
+  #notBefore = 0
+  /** A RESULT that waits for its chunks. */
+  #result?: Frame<'result'>
+  /** Set once the application has cancelled. From then on the call only delivers its CANCEL (C6). */
+  #cancelReason?: string
+  /** The end of the reply, or the error, for the application. */
+  #outcome?: Buffer | WilcoError
+  #wake?: () => void
+
+  constructor(readonly plan: Plan, private readonly network: Network, private readonly onOver: () => void) {
+    this.id = plan.request.id
+    this.asker = plan.request.asker
+    this.#evidence = new Evidence(plan.request.kind)
+  }
+
+  /** Makes the call, and yields the pieces of its reply. To stop early is to cancel. */
+  async *reply(): AsyncGenerator<Buffer, void> {
+    const { signal } = this.plan
+    const cancel = (): void => this.#cancel('cancelled', messageOf(signal.reason))
+    signal.addEventListener('abort', cancel)
+    this.#setDeadline()
+    if (signal.aborted) cancel()
+    else void this.#advance()
+    try {
+      for (;;) {
+        const chunk = this.#cancelReason === undefined && this.#inbox.take(() => this.#acknowledge())
+        if (chunk) yield chunk
+        else if (this.#outcome) break
+        else await new Promise<void>((resolve) => (this.#wake = resolve))
+      }
+      if (this.#outcome instanceof WilcoError) throw this.#outcome
+      if (this.#outcome.length > 0) yield this.#outcome
+    } finally {
+      signal.removeEventListener('abort', cancel)
+      this.#cancel('cancelled', 'the caller stopped reading')
+    }
+  }
+
+  /** Cuts a back-off short, because the peer has connected (C3). */
+  hurry(): void {
+    if (this.#state === 'backing off') this.#step.set(this.#notBefore, () => void this.#advance())
+  }
+
+  fail(code: Code, message: string, ran = this.#evidence.ran): void {
+    this.#end(this.#error(code, message, ran))
+  }
+
+  lost(error: Error): void {
+    this.#link = undefined
+    if (error instanceof WilcoError) this.fail(error.code, error.message)
+    else if (this.#state === 'waiting') this.#backOff(error.message)
+  }
+
+  answered(answer: Answer): void {
+    if (answer.type === 'result' && answer.attempt > this.#evidence.attempts) return
+    if (this.#cancelReason !== undefined) {
+      if (answer.type === 'result') this.#onCancelResult(answer)
+      return
+    }
+    if (answer.type === 'result' && answer.fault && isRetryable(answer.fault.code)) {
+      return this.#onRefusal(answer.attempt, answer.fault)
+    }
+    this.#accepted = this.#everAccepted = true
+    this.#failures = 0
+    this.#state = 'waiting'
+    this.#step.clear()
+    if (answer.type === 'result') this.#onResult(answer)
+    else if (answer.type === 'chunk') this.#onChunk(answer)
+    else if (answer.running) this.#evidence.running()
+  }
+
+  /** Sets the deadline: at the start, and again when the operation's advertised timeout is known (C10). */
+  #setDeadline(): void {
+    const fallback = this.plan.cutoff === Infinity ? limits.DEFAULT_TIMEOUT : Infinity
+    const timeout = Math.min(this.plan.timeout ?? (this.#op?.timeout || fallback), limits.MAX_TIMEOUT)
+    this.#deadline = Math.min(this.#started + timeout, this.plan.cutoff)
+    this.#expiry.set(this.#deadline, () => this.fail('deadline', `no result within ${Math.round(this.#deadline - this.#started)} ms`))
+  }
+
+  get #remaining(): number {
+    return Math.max(Math.ceil(this.#deadline - now()), 0)
+  }
+
+  async #advance(): Promise<void> {
+    this.#state = 'dialling'
+    this.#step.clear()
+    const link = this.#link ?? (await this.network.connect(this.plan.target, this.#ledger).catch((error: Error) => error))
+    if ((this.#state as string) === 'over') return
+    this.#state = 'waiting'
+    if (link instanceof Error) return this.lost(link)
+    if (link.error) return this.lost(link.error)
+    if (!this.#address(link)) return
+    this.#link = link
+    link.wait(this)
+    await this.#ask(link)
+  }
+
+  /** Binds the call to the link's ledger, or fails it (C2, L5). */
+  #address(link: Link): boolean {
+    const ledger = link.hello?.ledger ?? ''
+    if (ledger !== '' && ledger === this.#ledger) return true
+    const op = link.hello?.ops.find(({ name }) => name === this.plan.request.op)
+    const untouched = this.#evidence.attempts === 0n || this.#evidence.ran === 'no'
+    const repeatable = this.#op?.idempotent && op?.idempotent && this.#inbox.follow(0)
+    if (!untouched && (!repeatable || this.#cancelReason !== undefined)) {
+      this.fail('ledger_changed', 'the receiver has lost its ledger; check whether the request took effect', 'unknown')
+    } else if (ledger === '') {
+      this.fail('denied', 'the peer only makes calls')
+    } else {
+      this.#ledger = ledger
+      this.#op = op
+      this.#accepted = false
+      this.#result = undefined
+      if (this.#evidence.attempts === 0n) this.#setDeadline()
+    }
+    return this.#state !== 'over'
+  }
+
+  async #ask(link: Link): Promise<void> {
+    const { request, body } = this.plan
+    const question = { id: this.id, asker: this.asker, ledger: this.#ledger }
+    if (this.#cancelReason !== undefined) {
+      return link.send('cancel', { ...question, reason: this.#cancelReason, remaining: this.#remaining, kind: request.kind })
+    }
+    if (this.#accepted) {
+      this.#awaitAnswer(link)
+      link.send('attach', { ...question, next: this.#inbox.next, run: this.#inbox.run })
+      return this.#acknowledge()
+    }
+    if (body.length > link.maxBody) {
+      return this.fail('too_large', `a request of ${body.length} bytes is over the receiver's limit of ${link.maxBody}`)
+    }
+    const wanted = (): boolean => this.#link === link && this.#state === 'waiting' && !this.#accepted && !this.#outcome
+    await link.sendFresh('request', () => {
+      const remaining = this.#remaining
+      if (!wanted() || remaining === 0) return undefined
+      return { ...request, ...question, remaining, stamp: link.stamp, attempt: this.#evidence.sent(link) }
+    }, body)
+    if (wanted()) this.#awaitAnswer(link)
+  }
+
+  /** Starts the attempt timeout, which waits for as long as a large body is moving (C4). */
+  #awaitAnswer(link: Link, since = now()): void {
+    this.#step.set(since + limits.ATTEMPT_TIMEOUT, () => {
+      if (link.progressAt > since) this.#awaitAnswer(link, link.progressAt)
+      else this.#backOff(`no answer in ${limits.ATTEMPT_TIMEOUT} ms`)
+    })
+  }
+
+  #backOff(why: string): void {
+    if (++this.#failures >= limits.MAX_ATTEMPTS && !this.#everAccepted && this.#cancelReason === undefined) {
+      return this.fail('unreachable', `gave up after ${this.#failures} attempts; the last: ${why}`)
+    }
+    const pause = Math.random() * Math.min(limits.MIN_BACKOFF * 2 ** (this.#failures - 1), limits.MAX_BACKOFF)
+    this.#state = 'backing off'
+    this.#step.set(Math.max(now() + pause, this.#notBefore), () => void this.#advance())
+  }
+
+  #onRefusal(attempt: bigint, fault: NonNullable<Header<'result'>['fault']>): void {
+    this.#evidence.refused(attempt, fault)
+    this.#notBefore = Math.max(this.#notBefore, now() + fault.retry_after)
+    if (attempt !== 0n && attempt < this.#evidence.attempts) return // A later attempt is still to be answered.
+    if (this.#inbox.follow(0)) {
+      this.#accepted = false
+      this.#result = undefined
+    } else if (fault.code === 'not_found') return this.#interrupt()
+    this.#backOff(fault.message || fault.code)
+  }
+
+  #onChunk(chunk: Frame<'chunk'>): void {
+    this.#evidence.chunk()
+    if (!this.#inbox.follow(chunk.run)) return this.#interrupt()
+    this.#inbox.add(chunk)
+    if (this.#inbox.held > this.plan.maxUnread) {
+      return this.#cancel('too_large', `over ${this.plan.maxUnread} bytes of the reply are unread`)
+    }
+    this.#wake?.()
+    if (this.#result) this.#onResult(this.#result)
+  }
+
+  #onResult(result: Frame<'result'>): void {
+    const { fault, chunks, attempt } = result
+    if (chunks > 0 || !fault) {
+      if (!this.#inbox.follow(result.run) || this.#inbox.next > chunks) return this.#interrupt()
+      this.#result = result
+      if (this.#inbox.next < chunks) return
+    }
+    this.#forget(result)
+    if (!fault) return this.#end(result.body)
+    const ran = this.#evidence.conclude(attempt, fault, this.#link ?? this, this.#op?.idempotent === false)
+    this.#end(this.#error(fault.code, fault.message || fault.code, ran, fault.origin?.code))
+  }
+
+  #interrupt(): void {
+    this.fail('interrupted', 'the run that began this reply is lost', 'yes')
+  }
+
+  #acknowledge(): void {
+    const { run, read } = this.#inbox
+    if (run !== 0) this.#link?.send('ack', { id: this.id, run, next: read })
+  }
+
+  #forget({ fault, attempt }: Header<'result'>): void {
+    const recorded = !fault || fault.code === 'cancelled' || (fault.ran === 'yes' && !['interrupted', 'gone'].includes(fault.code))
+    if (!recorded || this.plan.request.kind === Kind.key) return
+    const alone = this.#evidence.attempts === 1n && attempt === 1n && this.#cancelReason === undefined
+    this.#link?.forget(this.id, alone ? 'drop' : 'bury')
+  }
+
+  #cancel(code: Code, reason: string): void {
+    if (this.#outcome) return
+    this.#cancelReason = clip(reason)
+    this.#settle(this.#error(code, reason, this.#evidence.ran))
+    this.#notBefore = 0
+    if (this.#evidence.attempts === 0n) this.#end(EMPTY)
+    else if (this.#state !== 'dialling') void this.#advance()
+  }
+
+  #onCancelResult(result: Frame<'result'>): void {
+    const { fault, attempt } = result
+    if (fault && isRetryable(fault.code) && fault.code !== 'not_found') {
+      if (attempt === 0n) this.#backOff(fault.code)
+      return
+    }
+    this.#forget(result)
+    this.#end(EMPTY)
+  }
+
+  #error(code: Code, message: string, ran: Ran, origin?: Code): WilcoError {
+    return new WilcoError(code, `${this.plan.request.op} at ${this.plan.target.peer}: ${message}`, ran, origin)
+  }
+
+  /** Tells the application, unless it has been told. */
+  #settle(outcome: Buffer | WilcoError): void {
+    this.#outcome ??= outcome
+    this.#wake?.()
+  }
+
+  #end(outcome: Buffer | WilcoError): void {
+    this.#settle(outcome)
+    this.#state = 'over'
+    this.#step.clear()
+    this.#expiry.clear()
+    this.#link?.leave(this)
+    this.onOver()
+  }
+}

@@ -1,0 +1,49 @@
+/** The limits and defaults of the spec's §9, and this implementation's own. Times are in ms. */
+
+export const KiB = 1024
+export const MiB = 1024 * KiB
+
+export const MAX_HEADER = 64 * KiB
+export const MAX_DEPTH = 16
+export const MAX_PAIRS = 1024
+export const MAX_ITEMS = 4096
+export const MAX_META = 32 * KiB
+export const MAX_MESSAGE = 4 * KiB
+export const MAX_HOPS = 16
+export const MAX_PATH = 256
+export const MAX_TIMEOUT = 30 * 24 * 3_600_000
+
+export const DEFAULT_BODY = 16 * MiB
+export const DEFAULT_TIMEOUT = 600_000
+export const DEFAULT_GRACE = 60_000
+export const DEFAULT_RECORDS = 100_000
+export const KEY_RETENTION = 24 * 3_600_000
+export const PEER_BYTES = 256 * MiB
+export const NODE_BYTES = 1024 * MiB
+
+export const MAX_CONNECTIONS = 1024
+export const MAX_STREAMS = 64
+export const MAX_CONTROL_BODY = 64 * KiB
+/** A link whose peer leaves this many bytes, or large frames, unread is closed. */
+export const MAX_UNSENT_BYTES = 128 * MiB
+export const MAX_UNSENT_FRAMES = 65_536
+export const CONNECT_TIMEOUT = 5000
+export const PROBE_AFTER = 400
+export const DEAD_AFTER = 1800
+export const IDLE_PROBE = 15_000
+export const LINGER = 500
+
+export const ACCEPT_AFTER = 50
+export const ATTEMPT_TIMEOUT = 2000
+export const MAX_ATTEMPTS = 10
+export const MIN_BACKOFF = 200
+export const MAX_BACKOFF = 8000
+export const MAX_FORGET = 2048
+export const MAX_MARGIN = 30_000
+
+export const WINDOW = 2 * MiB
+export const ACK_EVERY = 256 * KiB
+export const MAX_KEPT_CHUNKS = 1_048_576
+
+/** What a chunk counts against the window (S4). */
+export const cost = (chunk: Uint8Array): number => chunk.length + 16

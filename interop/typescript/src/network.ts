@@ -1,0 +1,107 @@
+/** Links by way of js-libp2p: listening, dialling, and choosing one for a call. */
+
+import { quic } from '@chainsafe/libp2p-quic'
+import type { Connection, Libp2p, PrivateKey } from '@libp2p/interface'
+import { peerIdFromString } from '@libp2p/peer-id'
+import { multiaddr } from '@multiformats/multiaddr'
+import { createLibp2p } from 'libp2p'
+import { messageOf, WilcoError } from './errors.js'
+import { CONNECT_TIMEOUT, MAX_CONNECTIONS, MAX_STREAMS } from './limits.js'
+import { Link, PROTOCOL, type Host } from './link.js'
+
+export interface Target {
+  readonly peer: string
+  readonly address: string
+}
+
+export function parseTarget(to: string): Target {
+  try {
+    const address = multiaddr(to.trim())
+    const last = address.getComponents().at(-1)
+    if (last?.name !== 'p2p') throw new Error('it does not end in a peer ID')
+    return { peer: peerIdFromString(last.value ?? '').toString(), address: address.toString() }
+  } catch (error) {
+    const problem = `${JSON.stringify(to)} is not like /ip4/192.0.2.7/udp/4710/quic-v1/p2p/12D3KooW…: ${messageOf(error)}`
+    throw new WilcoError('bad_request', problem, 'no')
+  }
+}
+
+export class Network {
+  readonly #links = new Map<Connection, Link>()
+  readonly #dials = new Map<string, Promise<Link>>()
+
+  /** Called when a link to a peer becomes ready, whoever dialled. */
+  onLink?: (link: Link) => void
+
+  private constructor(readonly libp2p: Libp2p, private readonly host: Host) {}
+
+  static async start(host: Host, listen: string[], privateKey?: PrivateKey): Promise<Network> {
+    const libp2p = await createLibp2p({
+      start: false,
+      privateKey,
+      addresses: { listen },
+      transports: [quic({ handshakeTimeout: CONNECT_TIMEOUT })],
+      connectionMonitor: { enabled: false }, // Links probe for themselves.
+      connectionManager: {
+        maxConnections: MAX_CONNECTIONS,
+        maxIncomingPendingConnections: MAX_CONNECTIONS,
+        inboundConnectionThreshold: MAX_CONNECTIONS, // By default one host may connect only 5 times a second.
+      },
+    })
+    const network = new Network(libp2p, host)
+    libp2p.addEventListener('connection:open', ({ detail }) => network.#linkOf(detail))
+    await libp2p.handle(PROTOCOL, (stream, connection) => network.#linkOf(connection).accept(stream), {
+      maxInboundStreams: MAX_STREAMS,
+    })
+    await libp2p.start()
+    return network
+  }
+
+  /** Returns a link that the peer opened, if it leads to `ledger` (or any, if that is empty), or else dials. */
+  async connect({ peer, address }: Target, ledger: string): Promise<Link> {
+    const dial = this.#dials.get(address)
+    if (dial) return dial
+    for (const link of this.#links.values()) {
+      const theirs = link.peer === peer && link.connection.direction === 'inbound' && !link.error && link.hello?.ledger
+      if (theirs && theirs === (ledger || theirs)) return link
+    }
+    const fresh = this.#dial(address)
+    this.#dials.set(address, fresh)
+    const remove = (): boolean => this.#dials.delete(address)
+    void fresh.then((link) => link.closed).then(remove, remove)
+    return fresh
+  }
+
+  async close(): Promise<void> {
+    const links = [...this.#links.values()]
+    for (const link of links) link.close(new Error('the node is closing'), true)
+    await Promise.all(links.map((link) => link.ended))
+    await this.libp2p.stop()
+  }
+
+  async #dial(address: string): Promise<Link> {
+    try {
+      const link = this.#linkOf(await this.libp2p.dial(multiaddr(address), { force: true }))
+      await link.ready
+      return link
+    } catch (error) {
+      // The transport has no error type for this.
+      if (messageOf(error).startsWith('Dialed peer ')) throw new WilcoError('wrong_peer', messageOf(error))
+      if (error instanceof Error && error.name === 'UnsupportedProtocolError') {
+        throw new WilcoError('protocol', `the peer does not speak ${PROTOCOL}`)
+      }
+      throw error
+    }
+  }
+
+  #linkOf(connection: Connection): Link {
+    const known = this.#links.get(connection)
+    if (known) return known
+    if (connection.status !== 'open') throw new Error('the connection was lost')
+    const link = new Link(connection, this.host)
+    this.#links.set(connection, link)
+    link.ready.then(() => this.onLink?.(link), () => undefined)
+    void link.ended.then(() => this.#links.delete(connection))
+    return link
+  }
+}

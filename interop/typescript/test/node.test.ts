@@ -1,0 +1,125 @@
+import assert from 'node:assert/strict'
+import { execFile } from 'node:child_process'
+import { randomBytes } from 'node:crypto'
+import { once } from 'node:events'
+import { readFileSync } from 'node:fs'
+import { test, type TestContext } from 'node:test'
+import { promisify } from 'node:util'
+import { encodeFrame } from '../src/frames.js'
+import { createNode, Failure, TryLater, type Node, type Options, type Request } from '../src/index.js'
+import { MiB } from '../src/limits.js'
+import { PROTOCOL, type Host } from '../src/link.js'
+import { Network, parseTarget } from '../src/network.js'
+
+const listen = '/ip4/127.0.0.1/udp/0/quic-v1'
+
+async function start(t: TestContext, options?: Options): Promise<Node & { to: string }> {
+  const node = await createNode(options)
+  t.after(node.close)
+  return { ...node, to: node.addresses[0] ?? '' }
+}
+
+/** A caller, and the address of a receiver that allows it. */
+async function pair(t: TestContext, ops: Options['ops'], options?: Options): Promise<[Node, string]> {
+  const caller = await start(t)
+  return [caller, (await start(t, { listen, allow: [caller.peer], ops, ...options })).to]
+}
+
+test("the README's example prints what it says", async () => {
+  const cwd = new URL('../../', import.meta.url)
+  const [, code = '', output] = /```js\n(.*?\/\/ ([^\n]*)\n.*?)```/s.exec(readFileSync(new URL('README.md', cwd), 'utf8')) ?? []
+  const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', code], { cwd })
+  assert.equal(stdout, `${output}\n`)
+})
+
+test('bodies of every size come back whole', async (t) => {
+  const [caller, to] = await pair(t, { echo: ({ body }) => body })
+  await Promise.all([0, 1, 65_536, 65_537, 3 * MiB].map(async (size) => {
+    const body = randomBytes(size)
+    assert.ok(body.equals(await caller.call(to, 'echo', body)))
+  }))
+})
+
+test('a key runs once, and refuses another body', async (t) => {
+  let runs = 0
+  const [caller, to] = await pair(t, { count: () => String(++runs) })
+  const replies = await Promise.all([1, 2, 3].map(() => caller.call(to, 'count', 'x', { key: 'k' })))
+  assert.deepEqual(replies.map(String), ['1', '1', '1'])
+  await assert.rejects(caller.call(to, 'count', 'y', { key: 'k' }), { code: 'conflict', ran: 'no' })
+})
+
+test('a handler that did nothing is started again', async (t) => {
+  let starts = 0
+  const [caller, to] = await pair(t, { shy: () => (++starts < 3 ? Promise.reject(new TryLater(10)) : 'now') })
+  assert.equal(String(await caller.call(to, 'shy')), 'now')
+})
+
+test('each failure has its code, and says whether the handler ran', async (t) => {
+  const panics: unknown[] = []
+  const ops = { fail: () => Promise.reject(new Failure('no stock')), panic: () => Promise.reject(new Error('secret')), big: () => 'x'.repeat(2000) }
+  const [caller, to] = await pair(t, ops, { maxBody: 1024, onPanic: (thrown) => panics.push(thrown) })
+  const stranger = await start(t)
+  await assert.rejects(caller.call(to, 'fail'), { code: 'failed', ran: 'yes', message: /no stock/ })
+  await assert.rejects(caller.call(to, 'panic'), { code: 'panic', ran: 'yes', message: /^(?!.*secret)/ })
+  assert.equal(panics.length, 1)
+  await assert.rejects(caller.call(to, 'big'), { code: 'too_large', ran: 'yes' })
+  await assert.rejects(caller.call(to, 'fail', 'x'.repeat(1025)), { code: 'too_large', ran: 'no' })
+  await assert.rejects(caller.call(to, 'other'), { code: 'unknown_operation', ran: 'no' })
+  await assert.rejects(caller.call(to, 'a b'), { code: 'bad_request', ran: 'no' })
+  await assert.rejects(caller.call('nowhere', 'fail'), { code: 'bad_request', ran: 'no' })
+  await assert.rejects(caller.call(to.replace(/\w+$/, stranger.peer), 'fail'), { code: 'wrong_peer', ran: 'no' })
+  await assert.rejects(stranger.call(to, 'fail'), { code: 'denied', ran: 'no' })
+  await caller.close()
+  await assert.rejects(caller.call(to, 'fail'), { code: 'closed', ran: 'no' })
+})
+
+test('a stream longer than the window arrives in order', async (t) => {
+  const [caller, to] = await pair(t, {
+    async count({ write }) {
+      for (let i = 0; i < 100; i++) await write(Buffer.alloc(i % 2 ? 100_000 : 10, i))
+    },
+  })
+  const firsts = []
+  for await (const chunk of caller.stream(to, 'count')) firsts.push(chunk[0])
+  assert.deepEqual(firsts, [...Array(100).keys()])
+})
+
+test('a chain carries one deadline, trace and cancel', async (t) => {
+  const reached = Promise.withResolvers<Request>()
+  const first = await start(t)
+  const middle = await start(t, { listen, allow: [first.peer], ops: { pass: ({ call, body }) => call(String(body), 'wait') } })
+  const wait = async (request: Request): Promise<void> => {
+    reached.resolve(request)
+    await once(request.signal, 'abort')
+  }
+  const last = await start(t, { listen, allow: [middle.peer], ops: { wait } })
+  const cancel = new AbortController()
+  const traceparent = `00-${'a'.repeat(32)}-${'b'.repeat(16)}-01`
+  const call = first.call(middle.to, 'pass', last.to, { timeoutMs: 50_000, traceparent, signal: cancel.signal })
+
+  const request = await reached.promise
+  assert.ok(request.remainingMs() <= 40_000)
+  assert.deepEqual([request.hops, request.traceparent.slice(0, 35)], [15, traceparent.slice(0, 35)])
+  const told = once(request.signal, 'abort')
+  cancel.abort('enough')
+  await assert.rejects(call, { code: 'cancelled' })
+  await told
+  assert.equal((request.signal.reason as Error).message, 'enough')
+})
+
+test('a reset is not taken for the clean end of a stream', async (t) => {
+  const host: Host = { maxBody: MiB, hello: () => ({ version: 1 }), receive: () => undefined }
+  const [dialler, listener] = [await Network.start(host, []), await Network.start(host, [listen])]
+  t.after(() => Promise.all([dialler.close(), listener.close()]))
+  const address = String(listener.libp2p.getMultiaddrs()[0])
+  const link = await dialler.connect(parseTarget(address), '')
+  const bulk = await link.connection.newStream(PROTOCOL)
+  const { stamp } = link
+  // The PONG, with its new stamp, shows that the listener has taken up the stream.
+  while (link.stamp === stamp) {
+    bulk.send(encodeFrame('ping', { nonce: 1n }))
+    await bulk.onDrain()
+  }
+  bulk.abort(new Error('on purpose'))
+  await link.ended
+})
