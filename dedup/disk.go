@@ -20,8 +20,10 @@ type disk struct {
 	base   Instant // the clock when the store was opened
 	opened time.Time
 
-	lazy, urgent     chan struct{} // wake the writer: soon, and now
-	closing, stopped chan struct{}
+	lazy, urgent chan struct{} // wake the writer: soon, and now
+	cramped      chan struct{} // wakes the reclaimer
+	closing      chan struct{}
+	workers      sync.WaitGroup
 
 	// A stripe is held from reading a key until its slot is made, so that mu
 	// need not be held across the read.
@@ -31,13 +33,15 @@ type disk struct {
 	slots table[*slot]
 	next  *group // nil once closed
 	tally Tally
-	// No expiry entry on disk is before sweptTo. Sweeps start there, and not
-	// among the deleted entries before it.
+	// No record on disk expires before sweptTo. Sweeps start there, and not
+	// among the deleted records before it.
 	sweptTo Instant
+	// littered says that records were deleted since space was last reclaimed.
+	littered bool
 }
 
 // slot overrides what Pebble holds for a key. It exists while its record is
-// Running or not yet synced. The records that it points to never change.
+// Unfinished or not yet synced. The records that it points to never change.
 type slot struct {
 	latest  *Record
 	written *Record // the last that the writer took
@@ -124,7 +128,7 @@ func (d *disk) slot(key Key) (*slot, error) {
 	if s == nil && d.next != nil {
 		d.mu.Unlock()
 		s = new(slot)
-		s.latest, err = readRecord(d.db, key)
+		s.latest, err = readMortal(d.db, key)
 		s.written = s.latest
 		d.mu.Lock()
 	}
@@ -184,67 +188,10 @@ func (d *disk) Tidy(ctx context.Context, changes iter.Seq[Change]) error {
 	return applyEach(ctx, d, changes)
 }
 
-func (d *disk) Due(ctx context.Context, limit int) ([]Key, error) {
-	if err := d.reclaim(); err != nil || d.Stats().Records == 0 {
-		return nil, err
-	}
-	// The index must first show what the last step of the sweep removed.
-	if err := d.flush(ctx); err != nil {
-		return nil, err
-	}
-	now := d.now()
-	d.mu.Lock()
-	from := d.sweptTo
-	d.sweptTo = now // the writer lowers it again for entries that this scan may miss
-	d.mu.Unlock()
-
-	keys, first, err := readDue(d.db, from, now, limit)
-	if err != nil {
-		first = from
-	}
+func (d *disk) Unfinished(context.Context) ([]Record, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.sweptTo = min(d.sweptTo, first)
-	return keys, err
-}
-
-// reclaim gets the space of deleted records back on a disk that is nearly full.
-// Otherwise that is a side effect of new work, which is being refused.
-func (d *disk) reclaim() error {
-	if d.db.Room() != nil && d.db.Err() == nil {
-		return d.db.Reclaim()
-	}
-	return nil
-}
-
-func (d *disk) Unfinished(ctx context.Context) ([]Record, error) {
-	// Slots come first, so that one which is written out meanwhile is in the index.
-	keys := map[Key]bool{}
-	d.mu.Lock()
-	for key, s := range d.slots.all {
-		if s.visible().Unfinished() {
-			keys[key] = true
-		}
-	}
-	d.mu.Unlock()
-	indexed, err := readUnfinished(d.db)
-	if err != nil {
-		return nil, err
-	}
-	for _, key := range indexed {
-		keys[key] = true
-	}
-	var records []Record
-	for key := range keys {
-		step, err := d.Update(ctx, Change{Key: key})
-		if err != nil {
-			return nil, err
-		}
-		if step.After.Unfinished() {
-			records = append(records, step.After)
-		}
-	}
-	return records, nil
+	return d.slots.unfinished((*slot).visible), nil
 }
 
 func (d *disk) Stats() Stats {
@@ -256,6 +203,6 @@ func (d *disk) Stats() Stats {
 func (d *disk) Close() error {
 	d.db.StopWaiting()
 	close(d.closing)
-	<-d.stopped
+	d.workers.Wait()
 	return d.db.Close()
 }

@@ -15,25 +15,30 @@ import (
 // diskFormat is the version of the layout below.
 const diskFormat = 1
 
-// The first byte of a key in Pebble says what it is. A name is a request ID
-// followed by its caller.
+// The first byte of a key in Pebble says what it is. A name is a caller followed
+// by a request ID. Names are random, and Pebble rewrites randomly placed keys
+// many times over, so only a small pointer is filed by name. The records
+// themselves are filed by time, and are mostly written once.
 const (
 	spaceTally      = 'c' // caller: its Stats
-	spaceExpiry     = 'e' // Expires, name: nothing. One for each Mortal record
 	spaceID         = 'i' // the ledger's ID
-	spaceRecord     = 'r' // name: the record
+	spaceName       = 'n' // name: Expires, for each Mortal record
 	spaceClock      = 't' // the ledger's clock at its last write
-	spaceUnfinished = 'u' // name: nothing. One for each Unfinished record
+	spaceUnfinished = 'u' // name: each Unfinished record
+	spaceMortal     = 'x' // Expires, name: each Mortal record
 )
 
-func appendName(b []byte, key Key) []byte { return append(append(b, key.ID[:]...), key.Caller...) }
+// largeRecord is the size from which a deletion tells Pebble how much it frees.
+const largeRecord = 4 << 10
+
+func appendName(b []byte, key Key) []byte { return append(append(b, key.Caller...), key.ID[:]...) }
 
 func parseName(b []byte) (Key, error) {
-	const n = len(protocol.ID{})
-	if len(b) < n {
-		return Key{}, fmt.Errorf("the index entry %x names no record", b)
+	n := len(b) - len(protocol.ID{})
+	if n < 0 {
+		return Key{}, fmt.Errorf("the key %x names no record", b)
 	}
-	return Key{ID: protocol.ID(b), Caller: string(b[n:])}, nil
+	return Key{Caller: string(b[:n]), ID: protocol.ID(b[n:])}, nil
 }
 
 func appendInstant(b []byte, t Instant) []byte {
@@ -42,7 +47,7 @@ func appendInstant(b []byte, t Instant) []byte {
 
 const instantSize = 8
 
-func expiryBound(t Instant) []byte { return appendInstant([]byte{spaceExpiry}, t) }
+func expiryBound(t Instant) []byte { return appendInstant([]byte{spaceMortal}, t) }
 
 // storedStats is Stats on disk.
 type storedStats struct {
@@ -51,7 +56,7 @@ type storedStats struct {
 	Interrupted int   `cbor:"3,keyasint,omitempty"`
 }
 
-// layout writes records and their index entries to a batch. It keeps the first
+// layout writes records to a batch. It keeps the first
 // error for the end.
 type layout struct {
 	batch *pebble.Batch
@@ -71,34 +76,40 @@ func (l *layout) name(space byte, key Key) []byte {
 	return l.key
 }
 
-func (l *layout) expiry(r *Record) []byte {
-	l.key = appendName(appendInstant(append(l.key[:0], spaceExpiry), r.Expires), r.Key)
+func (l *layout) mortal(r *Record) []byte {
+	l.key = appendName(appendInstant(append(l.key[:0], spaceMortal), r.Expires), r.Key)
 	return l.key
 }
 
-// replace turns what is on disk into after. An index entry is never set twice
-// in a row, which lets SingleDelete remove it without leaving a tombstone.
-func (l *layout) replace(before, after *Record) {
-	if before.Unfinished() && !after.Unfinished() {
-		l.check(l.batch.SingleDelete(l.name(spaceUnfinished, before.Key), nil))
+// remove must come between any two adds of a key. That allows SingleDelete,
+// which cancels out with the one value and leaves no tombstone.
+func (l *layout) remove(r *Record) {
+	if r.Unfinished() {
+		l.check(l.batch.SingleDelete(l.name(spaceUnfinished, r.Key), nil))
 	}
-	if after.Unfinished() && !before.Unfinished() {
-		l.check(l.batch.Set(l.name(spaceUnfinished, after.Key), nil, nil))
+	if !r.Mortal() {
+		return
 	}
-	moved := before.Mortal() != after.Mortal() || before.Expires != after.Expires
-	if moved && before.Mortal() {
-		l.check(l.batch.SingleDelete(l.expiry(before), nil))
+	l.check(l.batch.SingleDelete(l.name(spaceName, r.Key), nil))
+	if size := r.Size(); size < largeRecord {
+		l.check(l.batch.SingleDelete(l.mortal(r), nil))
+	} else {
+		l.check(l.batch.DeleteSized(l.mortal(r), uint32(size), nil)) //nolint:gosec // a hint
 	}
-	if moved && after.Mortal() {
-		l.check(l.batch.Set(l.expiry(after), nil, nil))
+}
+
+func (l *layout) add(r *Record) {
+	if r.State == Absent {
+		return
 	}
-	if after.State != Absent {
-		l.value.Reset()
-		l.check(after.Encode(&l.value))
-		l.check(l.batch.Set(l.name(spaceRecord, after.Key), l.value.Bytes(), nil))
-	} else if before.State != Absent {
-		// The size tells Pebble how much a compaction would free.
-		l.check(l.batch.DeleteSized(l.name(spaceRecord, before.Key), uint32(before.Size()), nil)) //nolint:gosec // a hint
+	l.value.Reset()
+	l.check(r.Encode(&l.value))
+	if r.Unfinished() {
+		l.check(l.batch.Set(l.name(spaceUnfinished, r.Key), l.value.Bytes(), nil))
+	}
+	if r.Mortal() {
+		l.check(l.batch.Set(l.mortal(r), l.value.Bytes(), nil))
+		l.check(l.batch.Set(l.name(spaceName, r.Key), appendInstant(l.value.AvailableBuffer(), r.Expires), nil))
 	}
 }
 
@@ -130,15 +141,23 @@ func commit(db *kv.DB, fill func(*layout)) error {
 	})
 }
 
-// readRecord returns an Absent record if there is none.
-func readRecord(db *kv.DB, key Key) (*Record, error) {
-	var rec *Record
-	found, err := db.Get(appendName(append(make([]byte, 0, 80), spaceRecord), key), func(value []byte) (err error) {
+// readMortal returns an Absent record if there is no Mortal one. Nobody may be
+// writing that key.
+func readMortal(db *kv.DB, key Key) (rec *Record, err error) {
+	var place []byte
+	found, err := db.Get(appendName(append(make([]byte, 0, 80), spaceName), key), func(expires []byte) error {
+		place = appendName(append(append(make([]byte, 0, 96), spaceMortal), expires...), key)
+		return nil
+	})
+	if !found || err != nil {
+		return &Record{Key: key}, err
+	}
+	found, err = db.Get(place, func(value []byte) (err error) {
 		rec, err = Decode(key, value)
 		return err
 	})
 	if !found && err == nil {
-		rec = &Record{Key: key}
+		err = db.Damaged(fmt.Errorf("the record of %v from %s is missing", key.ID, key.Caller))
 	}
 	return rec, err
 }
@@ -161,13 +180,18 @@ func readTally(db *kv.DB, tally *Tally) error {
 	})
 }
 
-func readUnfinished(db *kv.DB) (keys []Key, err error) {
-	err = db.Scan([]byte{spaceUnfinished}, []byte{spaceUnfinished + 1}, func(k, _ []byte) (bool, error) {
+func readUnfinished(db *kv.DB, each func(*Record)) error {
+	return db.Scan([]byte{spaceUnfinished}, []byte{spaceUnfinished + 1}, func(k, value []byte) (bool, error) {
 		key, err := parseName(k[1:])
-		keys = append(keys, key)
+		if err != nil {
+			return false, err
+		}
+		rec, err := Decode(key, value)
+		if err == nil {
+			each(rec)
+		}
 		return true, err
 	})
-	return keys, err
 }
 
 // readDue lists up to limit records that expire in [from, to], and when the

@@ -1,7 +1,6 @@
 package dedup
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -27,16 +26,13 @@ func Open(dir string, options Options) (*Ledger, error) {
 	d := &disk{
 		db: db, opened: time.Now(), next: newGroup(),
 		lazy: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
-		closing: make(chan struct{}), stopped: make(chan struct{}),
+		cramped: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
-	err = errors.Join(readOnly(db, spaceID, &d.id), readOnly(db, spaceClock, &d.base), readTally(db, &d.tally))
-	if err != nil {
+	if err := d.load(); err != nil {
 		return nil, errors.Join(db.Damaged(err), db.Close())
 	}
-	go d.keepWriting()
-	if err := d.interruptOrphans(context.Background()); err != nil {
-		return nil, errors.Join(db.Damaged(err), d.Close())
-	}
+	d.workers.Go(d.keepWriting)
+	d.workers.Go(d.keepReclaiming)
 	return New(d, options), nil
 }
 
@@ -67,12 +63,18 @@ func openDB(dir string, options Options, create bool) (*kv.DB, error) {
 	})
 }
 
-func (d *disk) interruptOrphans(ctx context.Context) error {
-	records, err := d.Unfinished(ctx)
-	for i := 0; i < len(records) && err == nil; i++ {
-		if records[i].State == Running {
-			_, err = d.Update(ctx, Orphan(&records[i]))
-		}
+// load reads what the store keeps in memory, which is not the finished records,
+// and interrupts the runs that it finds.
+func (d *disk) load() error {
+	err := errors.Join(readOnly(d.db, spaceID, &d.id), readOnly(d.db, spaceClock, &d.base), readTally(d.db, &d.tally))
+	if err != nil {
+		return err
 	}
-	return err
+	return readUnfinished(d.db, func(rec *Record) {
+		s, orphan := &slot{latest: rec, written: rec}, Orphan(rec)
+		d.slots.put(rec.Key, s)
+		if step, err := orphan.Apply(rec, d.now(), &d.tally); err == nil {
+			d.enqueue(s, &step.After)
+		}
+	})
 }

@@ -219,8 +219,8 @@ func TestALedgerThatFilledItsDiskRecoversAsRecordsExpire(t *testing.T) {
 		}
 		time.Sleep(25 * time.Hour)
 		Equal(t, l.Stats(), dedup.Stats{})
-		if !accepts() {
-			t.Fatalf("an empty ledger still takes up %d bytes", disk.Used(dir))
+		if used := disk.Used(dir); !accepts() {
+			t.Fatalf("an empty ledger still takes up %d bytes", used)
 		}
 	})
 }
@@ -261,5 +261,22 @@ func TestCloseDoesNotWaitForAFullDisk(t *testing.T) {
 		}
 		disk.Full.Store(false)
 		Equal(t, openOn(t, disk).ID(), l.ID())
+	})
+}
+
+func TestDiskUseLevelsOff(t *testing.T) {
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
+		const replySize, perRound, rounds = 256 << 10, 32, 40 // 320 MiB in all
+		reply := &dedup.Outcome{Body: make([]byte, replySize)}
+		rand.Read(reply.Body)
+		for range rounds {
+			for range perRound {
+				l.Complete(NewRequest(protocol.KindCall), reply)
+			}
+			time.Sleep(3 * time.Minute)
+			if used := disk.Used(dir); used > 128<<20 {
+				t.Fatalf("%d bytes on disk for %d records", used, l.Stats().Records)
+			}
+		}
 	})
 }

@@ -50,7 +50,6 @@ func (d *disk) flush(ctx context.Context) error {
 }
 
 func (d *disk) keepWriting() {
-	defer close(d.stopped)
 	var due <-chan time.Time
 	timer := time.NewTimer(lazyDelay)
 	defer timer.Stop()
@@ -73,8 +72,8 @@ func (d *disk) keepWriting() {
 
 type replacement struct{ before, after *Record }
 
-// write commits the next group and puts successor in its place. Records, index
-// entries, tallies and the clock go in one batch, so a crash keeps them in step.
+// write commits the next group and puts successor in its place. Records,
+// tallies and the clock go in one batch, so a crash keeps them in step.
 func (d *disk) write(successor *group) {
 	d.mu.Lock()
 	g := d.next
@@ -91,7 +90,8 @@ func (d *disk) write(successor *group) {
 	if len(changes) > 0 || successor == nil {
 		g.err = commit(d.db, func(l *layout) {
 			for _, c := range changes {
-				l.replace(c.before, c.after)
+				l.remove(c.before)
+				l.add(c.after)
 			}
 			for caller, used := range tallies {
 				l.setTally(caller, used)
@@ -113,10 +113,11 @@ func (d *disk) publish(g *group) {
 		if s.hold == g {
 			s.hold, s.shown = nil, nil
 		}
+		d.littered = d.littered || s.written.State == Absent
 		if s.written.Mortal() {
 			d.sweptTo = min(d.sweptTo, s.written.Expires)
 		}
-		if !s.queued && s.latest.State != Running {
+		if !s.queued && !s.latest.Unfinished() {
 			d.slots.remove(s.latest.Key)
 		}
 	}

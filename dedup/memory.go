@@ -82,13 +82,7 @@ func (m *memory) Due(_ context.Context, limit int) ([]Key, error) {
 func (m *memory) Unfinished(context.Context) ([]Record, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var records []Record
-	for _, e := range m.entries.all {
-		if e.Unfinished() {
-			records = append(records, e.Record)
-		}
-	}
-	return records, nil
+	return m.entries.unfinished(func(e *entry) *Record { return &e.Record }), nil
 }
 
 func (m *memory) Stats() Stats {

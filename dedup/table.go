@@ -28,6 +28,15 @@ func (t *table[V]) remove(key Key) {
 	}
 }
 
+func (t *table[V]) unfinished(record func(V) *Record) (records []Record) {
+	for _, v := range t.all {
+		if r := record(v); r.Unfinished() {
+			records = append(records, *r)
+		}
+	}
+	return records
+}
+
 // mostlyEmpty reports whether a container is worth copying into a smaller one.
 // Small ones are not, so that steady traffic never copies.
 func mostlyEmpty(length, capacity int) bool { return capacity > 8192 && length < capacity/8 }

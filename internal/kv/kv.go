@@ -5,6 +5,7 @@ package kv
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -96,14 +97,18 @@ func (d *DB) Damaged(cause error) error { return d.dir.damaged(cause) }
 // Get passes key's value, if there is one, to read, which must not keep it.
 func (d *DB) Get(key []byte, read func(value []byte) error) (found bool, err error) {
 	err = d.use(func(db *pebble.DB) error {
-		value, closer, err := db.Get(key)
-		if errors.Is(err, pebble.ErrNotFound) {
-			return nil
-		} else if err != nil {
+		// Pebble's own Get skips the filters of the last level, which holds most keys.
+		it, err := db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+		if err != nil {
 			return err
 		}
-		found = true
-		return errors.Join(read(value), closer.Close())
+		if found = it.SeekPrefixGE(key); found {
+			var value []byte
+			if value, err = it.ValueAndErr(); err == nil {
+				err = read(value)
+			}
+		}
+		return errors.Join(err, it.Close())
 	})
 	return found, err
 }
@@ -174,8 +179,14 @@ func (d *DB) Room() error {
 	return d.room.check(&d.dir)
 }
 
-// Reclaim frees the space of deleted values now, not as later writes push them out.
-func (d *DB) Reclaim() error { return d.use(reclaim) }
+// Reclaim frees the space of the deleted keys in [from, to) now, and not as later
+// writes push them out. It rewrites the live ones, and may wait as Commit does.
+func (d *DB) Reclaim(from, to []byte) {
+	err := d.use(func(db *pebble.DB) error { return db.Compact(context.Background(), from, to, false) })
+	if err != nil {
+		d.dir.Logger.Warn("cannot reclaim space", "error", err)
+	}
+}
 
 // StopWaiting makes a commit fail, now or later, where it would wait for room.
 // It is the first step of closing.

@@ -23,7 +23,11 @@ func openPebble(d *DB, fresh bool) (db *pebble.DB, err error) {
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize:          cacheSize,
 		MemTableSize:       memTableSize,
-		Logger:             logger{log},
+		// Each compaction of level 0 rewrites the level below, so let it gather
+		// more first. Filters keep the extra files cheap to read.
+		L0CompactionThreshold: 12,
+		L0StopWritesThreshold: 36,
+		Logger:                logger{log},
 		EventListener: &pebble.EventListener{
 			// The read that found it fails too. By default it would be fatal.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
@@ -49,11 +53,6 @@ func openPebble(d *DB, fresh bool) (db *pebble.DB, err error) {
 		}
 	}()
 	return pebble.Open(d.dir.path, o)
-}
-
-func reclaim(db *pebble.DB) error {
-	_, err := db.AsyncFlush()
-	return err
 }
 
 // logger keeps Pebble's running commentary out of ordinary output.
