@@ -5,34 +5,36 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/dedup/deduptest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
 func BenchmarkMemory(b *testing.B) {
-	Bench(b, Wrap(b, dedup.NewMemory(dedup.Options{})).Ledger, protocol.KindCall)
+	deduptest.Bench(b, deduptest.Wrap(b, dedup.NewMemory(dedup.Options{})).Ledger, protocol.KindCall)
 }
 
 func openReal(b *testing.B, path string) *dedup.Ledger {
 	l, err := dedup.Open(path, dedup.Options{})
-	Check(b, err)
-	return Wrap(b, l).Ledger
+	deduptest.Check(b, err)
+	return deduptest.Wrap(b, l).Ledger
 }
 
-func BenchmarkDiskCalls(b *testing.B) { Bench(b, openReal(b, b.TempDir()), protocol.KindCall) }
+func BenchmarkDiskCalls(b *testing.B) {
+	deduptest.Bench(b, openReal(b, b.TempDir()), protocol.KindCall)
+}
 
-func BenchmarkDiskKeys(b *testing.B) { Bench(b, openReal(b, b.TempDir()), protocol.KindKey) }
+func BenchmarkDiskKeys(b *testing.B) { deduptest.Bench(b, openReal(b, b.TempDir()), protocol.KindKey) }
 
 func BenchmarkDiskKeysAfterAMillion(b *testing.B) {
 	path := b.TempDir()
 	l := openReal(b, path)
-	Load(b, l, protocol.KindKey, 1_000_000)
-	Check(b, l.Close())
+	deduptest.Load(b, l, protocol.KindKey, 1_000_000)
+	deduptest.Check(b, l.Close())
 	start := time.Now()
 	l = openReal(b, path)
 	restart := time.Since(start)
 	b.Run("full", func(b *testing.B) {
-		Bench(b, l, protocol.KindKey)
+		deduptest.Bench(b, l, protocol.KindKey)
 		b.ReportMetric(restart.Seconds(), "s/restart")
 	})
 }

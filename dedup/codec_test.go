@@ -7,13 +7,13 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/dedup/deduptest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
 func encode(t testing.TB, rec *dedup.Record) []byte {
 	var buf bytes.Buffer
-	Check(t, rec.Encode(&buf))
+	deduptest.Check(t, rec.Encode(&buf))
 	return buf.Bytes()
 }
 
@@ -32,15 +32,15 @@ func TestARecordWithTheMostChunksIsReadBackWhole(t *testing.T) {
 	rec := sampleRecord()
 	rec.Outcome.Chunks = bytes.Split(make([]byte, protocol.MaxKeptChunks), nil)
 	got, err := dedup.Decode(rec.Key, encode(t, rec))
-	Check(t, err)
-	Equal(t, got.Size(), rec.Size())
+	deduptest.Check(t, err)
+	deduptest.Equal(t, got.Size(), rec.Size())
 }
 
 func TestATruncatedOrNewerRecordIsRefused(t *testing.T) {
 	data := encode(t, sampleRecord())
 	rec, err := dedup.Decode(dedup.Key{}, data)
-	Check(t, err)
-	Equal(t, rec, sampleRecord())
+	deduptest.Check(t, err)
+	deduptest.Equal(t, rec, sampleRecord())
 	for n := range data {
 		if _, err := dedup.Decode(dedup.Key{}, data[:n]); err == nil {
 			t.Errorf("decoded the first %d bytes of %d", n, len(data))
@@ -61,8 +61,8 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		again, err := dedup.Decode(rec.Key, encode(t, rec))
-		Check(t, err)
-		Equal(t, []any{again.State, again.Fence, again.Expires, again.Size()}, []any{rec.State, rec.Fence, rec.Expires, rec.Size()})
-		Equal(t, rec.Answer() == nil, rec.State == dedup.Running)
+		deduptest.Check(t, err)
+		deduptest.Equal(t, []any{again.State, again.Fence, again.Expires, again.Size()}, []any{rec.State, rec.Fence, rec.Expires, rec.Size()})
+		deduptest.Equal(t, rec.Answer() == nil, rec.State == dedup.Running)
 	})
 }

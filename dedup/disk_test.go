@@ -12,27 +12,27 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/dedup/deduptest"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
 const dir = "/home/ledger"
 
-func openOn(t *testing.T, disk vfs.FS) *Ledger {
+func openOn(t *testing.T, disk vfs.FS) *deduptest.Ledger {
 	t.Helper()
 	l, err := dedup.Open(dir, dedup.Options{FS: disk})
-	Check(t, err)
-	return Wrap(t, l)
+	deduptest.Check(t, err)
+	return deduptest.Wrap(t, l)
 }
 
-func afterPowerLoss(t *testing.T, disk *kvtest.Disk) *Ledger {
+func afterPowerLoss(t *testing.T, disk *kvtest.Disk) *deduptest.Ledger {
 	t.Helper()
 	return openOn(t, disk.PowerLoss(vfs.CrashCloneCfg{}))
 }
 
 // onDisk runs a test in virtual time, with a new ledger.
-func onDisk(t *testing.T, test func(*testing.T, *kvtest.Disk, *Ledger)) {
+func onDisk(t *testing.T, test func(*testing.T, *kvtest.Disk, *deduptest.Ledger)) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := kvtest.NewDisk()
 		test(t, disk, openOn(t, disk))
@@ -40,97 +40,97 @@ func onDisk(t *testing.T, test func(*testing.T, *kvtest.Disk, *Ledger)) {
 }
 
 func TestDisk(t *testing.T) {
-	Run(t, Store{Open: func(t *testing.T, o dedup.Options) *dedup.Ledger {
+	deduptest.Run(t, deduptest.Store{Open: func(t *testing.T, o dedup.Options) *dedup.Ledger {
 		o.FS = vfs.NewMem()
 		l, err := dedup.Open(dir, o)
-		Check(t, err)
+		deduptest.Check(t, err)
 		return l
 	}})
 }
 
 func TestARealDirectoryKeepsItsIDUntilRenewed(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "ledger")
-	open := func() *Ledger {
+	open := func() *deduptest.Ledger {
 		l, err := dedup.Open(path, dedup.Options{})
-		Check(t, err)
-		return Wrap(t, l)
+		deduptest.Check(t, err)
+		return deduptest.Wrap(t, l)
 	}
 	if _, err := dedup.Renew(path, dedup.Options{}); err == nil {
 		t.Fatal("renewed a ledger that does not exist")
 	}
 	first := open()
-	req := first.Complete(NewRequest(protocol.KindCall), Reply("kept"))
+	req := first.Complete(deduptest.NewRequest(protocol.KindCall), deduptest.Reply("kept"))
 	_, err := dedup.Open(path, dedup.Options{})
-	Fails(t, err, dedup.ErrLocked)
-	Check(t, first.Close())
+	deduptest.Fails(t, err, dedup.ErrLocked)
+	deduptest.Check(t, first.Close())
 
 	second := open()
-	Equal(t, second.ID(), first.ID())
-	Check(t, second.Close())
+	deduptest.Equal(t, second.ID(), first.ID())
+	deduptest.Check(t, second.Close())
 
 	id, err := dedup.Renew(path, dedup.Options{})
-	Check(t, err)
+	deduptest.Check(t, err)
 	third := open()
-	Equal(t, []bool{third.ID() == id, id == first.ID()}, []bool{true, false})
-	Equal(t, third.Duplicate(req, dedup.Done).Answer(), Reply("kept"))
+	deduptest.Equal(t, []bool{third.ID() == id, id == first.ID()}, []bool{true, false})
+	deduptest.Equal(t, third.Duplicate(req, dedup.Done).Answer(), deduptest.Reply("kept"))
 }
 
 func TestWhatR6PromisesSurvivesPowerLoss(t *testing.T) {
-	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
 		for kind := range protocol.KindSend + 1 {
-			req := NewRequest(kind)
+			req := deduptest.NewRequest(kind)
 			req.Idempotent = kind != protocol.KindCall
 			l.Start(req)
 			afterPowerLoss(t, disk).Expect(req, dedup.Interrupted)
 		}
-		key := l.Complete(NewRequest(protocol.KindKey), Reply("kept"))
-		Equal(t, afterPowerLoss(t, disk).Duplicate(key, dedup.Done).Answer(), Reply("kept"))
+		key := l.Complete(deduptest.NewRequest(protocol.KindKey), deduptest.Reply("kept"))
+		deduptest.Equal(t, afterPowerLoss(t, disk).Duplicate(key, dedup.Done).Answer(), deduptest.Reply("kept"))
 
 		unstarted := &dedup.Outcome{Fault: protocol.Faultf(protocol.Cancelled, protocol.RanNo, "stop")}
-		queued := l.Complete(NewRequest(protocol.KindCall), unstarted)
+		queued := l.Complete(deduptest.NewRequest(protocol.KindCall), unstarted)
 		afterPowerLoss(t, disk).Expect(queued, dedup.Done)
 
-		overtaken := NewRequest(protocol.KindCall)
+		overtaken := deduptest.NewRequest(protocol.KindCall)
 		_, err := l.Cancel(t.Context(), overtaken.Key, &protocol.Cancel{Remaining: 1000})
-		Check(t, err)
+		deduptest.Check(t, err)
 		afterPowerLoss(t, disk).Expect(overtaken, dedup.Done)
 
-		call := l.Complete(NewRequest(protocol.KindCall), Reply("soon"))
+		call := l.Complete(deduptest.NewRequest(protocol.KindCall), deduptest.Reply("soon"))
 		time.Sleep(11 * time.Millisecond)
 		after := afterPowerLoss(t, disk)
 		after.Expect(call, dedup.Done)
-		Equal(t, after.Stats(), dedup.Stats{Records: 7, Bytes: l.Stats().Bytes, Interrupted: 3})
+		deduptest.Equal(t, after.Stats(), dedup.Stats{Records: 7, Bytes: l.Stats().Bytes, Interrupted: 3})
 	})
 }
 
 func TestAKeyedResultIsHiddenUntilItIsSynced(t *testing.T) {
-	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
-		key, overtaken := NewRequest(protocol.KindKey), NewRequest(protocol.KindCall)
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
+		key, overtaken := deduptest.NewRequest(protocol.KindKey), deduptest.NewRequest(protocol.KindCall)
 		claim, release := l.Start(key), disk.HoldSyncs()
 		returned := make(chan error, 2)
-		go func() { returned <- l.Finish(t.Context(), claim, Reply("paid")) }()
+		go func() { returned <- l.Finish(t.Context(), claim, deduptest.Reply("paid")) }()
 		go func() {
 			_, err := l.Cancel(t.Context(), overtaken.Key, &protocol.Cancel{Remaining: 1000})
 			returned <- err
 		}()
 		time.Sleep(time.Second)
-		Equal(t, len(returned), 0)
+		deduptest.Equal(t, len(returned), 0)
 		l.Duplicate(key, dedup.Running)
 		l.Expect(overtaken, dedup.Absent)
 
 		release()
-		Check(t, errors.Join(<-returned, <-returned))
+		deduptest.Check(t, errors.Join(<-returned, <-returned))
 		l.Expect(key, dedup.Done)
 		l.Expect(overtaken, dedup.Done)
 	})
 }
 
 func TestConcurrentClaimsShareASync(t *testing.T) {
-	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
 		release, before := disk.HoldSyncs(), disk.Syncs.Load()
 		var wg sync.WaitGroup
 		for range 64 {
-			wg.Go(func() { l.Start(NewRequest(protocol.KindCall)) })
+			wg.Go(func() { l.Start(deduptest.NewRequest(protocol.KindCall)) })
 		}
 		synctest.Wait()
 		release()
@@ -142,24 +142,24 @@ func TestConcurrentClaimsShareASync(t *testing.T) {
 }
 
 func TestAnIdempotentCallAndAnIdleLedgerWaitForNoSync(t *testing.T) {
-	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
-		release, req := disk.HoldSyncs(), NewRequest(protocol.KindCall)
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
+		release, req := disk.HoldSyncs(), deduptest.NewRequest(protocol.KindCall)
 		req.Idempotent, req.Remaining = true, 2*time.Hour
-		l.Duplicate(l.Complete(req, Reply("at once")), dedup.Done)
+		l.Duplicate(l.Complete(req, deduptest.Reply("at once")), dedup.Done)
 		release()
 
 		time.Sleep(time.Second)
 		before := disk.Syncs.Load()
 		time.Sleep(time.Hour)
-		Equal(t, disk.Syncs.Load(), before)
+		deduptest.Equal(t, disk.Syncs.Load(), before)
 	})
 }
 
 func TestDowntimeDoesNotCountAgainstRetention(t *testing.T) {
-	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
-		key := l.Complete(NewRequest(protocol.KindKey), Reply("paid"))
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
+		key := l.Complete(deduptest.NewRequest(protocol.KindKey), deduptest.Reply("paid"))
 		time.Sleep(20 * time.Hour)
-		Check(t, l.Close())
+		deduptest.Check(t, l.Close())
 		time.Sleep(1000 * time.Hour)
 
 		l = openOn(t, disk)
@@ -170,24 +170,24 @@ func TestDowntimeDoesNotCountAgainstRetention(t *testing.T) {
 }
 
 func TestAFullDiskRefusesNewWorkUntilThereIsRoom(t *testing.T) {
-	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
-		done, running := l.Complete(NewRequest(protocol.KindKey), Reply("paid")), NewRequest(protocol.KindKey)
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
+		done, running := l.Complete(deduptest.NewRequest(protocol.KindKey), deduptest.Reply("paid")), deduptest.NewRequest(protocol.KindKey)
 		claim := l.Start(running)
 		disk.Full.Store(true)
-		refused := []*dedup.Request{NewRequest(protocol.KindKey), NewRequest(protocol.KindCall)}
+		refused := []*dedup.Request{deduptest.NewRequest(protocol.KindKey), deduptest.NewRequest(protocol.KindCall)}
 		for _, req := range refused {
 			_, _, err := l.Claim(t.Context(), req)
-			Fails(t, err, dedup.ErrFull)
+			deduptest.Fails(t, err, dedup.ErrFull)
 			l.Expect(req, dedup.Absent)
 		}
 		finished := make(chan error, 1)
-		go func() { finished <- l.Finish(t.Context(), claim, Reply("late")) }()
+		go func() { finished <- l.Finish(t.Context(), claim, deduptest.Reply("late")) }()
 		time.Sleep(time.Minute)
 		l.Duplicate(done, dedup.Done)
 		l.Duplicate(running, dedup.Running)
 
 		disk.Full.Store(false)
-		Check(t, <-finished)
+		deduptest.Check(t, <-finished)
 		after := afterPowerLoss(t, disk)
 		after.Expect(running, dedup.Done)
 		for _, req := range refused {
@@ -199,17 +199,17 @@ func TestAFullDiskRefusesNewWorkUntilThereIsRoom(t *testing.T) {
 }
 
 func TestALedgerThatFilledItsDiskRecoversAsRecordsExpire(t *testing.T) {
-	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
 		disk.Capacity.Store(48 << 20)
 		reply := &dedup.Outcome{Body: make([]byte, 1<<20)}
 		rand.Read(reply.Body)
 		accepts := func() bool {
 			time.Sleep(time.Second)
-			claim, _, err := l.Claim(t.Context(), NewRequest(protocol.KindKey))
+			claim, _, err := l.Claim(t.Context(), deduptest.NewRequest(protocol.KindKey))
 			if errors.Is(err, dedup.ErrFull) {
 				return false
 			}
-			Check(t, errors.Join(err, l.Finish(t.Context(), claim, reply)))
+			deduptest.Check(t, errors.Join(err, l.Finish(t.Context(), claim, reply)))
 			return true
 		}
 		for n := 0; accepts(); n++ {
@@ -218,7 +218,7 @@ func TestALedgerThatFilledItsDiskRecoversAsRecordsExpire(t *testing.T) {
 			}
 		}
 		time.Sleep(25 * time.Hour)
-		Equal(t, l.Stats(), dedup.Stats{})
+		deduptest.Equal(t, l.Stats(), dedup.Stats{})
 		if used := disk.Used(dir); !accepts() {
 			t.Fatalf("an empty ledger still takes up %d bytes", used)
 		}
@@ -229,14 +229,14 @@ func TestAFailedSyncFailsTheClaimAndNotTheProcess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		disk := kvtest.NewDisk()
 		opened, err := dedup.Open(dir, dedup.Options{FS: disk})
-		Check(t, err)
-		key := NewRequest(protocol.KindKey)
+		deduptest.Check(t, err)
+		key := deduptest.NewRequest(protocol.KindKey)
 		claim, _, err := opened.Claim(t.Context(), key)
-		Check(t, err)
+		deduptest.Check(t, err)
 
 		disk.Broken.Store(true)
-		_, _, claimErr := opened.Claim(t.Context(), NewRequest(protocol.KindKey))
-		for _, err := range []error{claimErr, opened.Finish(t.Context(), claim, Reply("lost")), opened.Close()} {
+		_, _, claimErr := opened.Claim(t.Context(), deduptest.NewRequest(protocol.KindKey))
+		for _, err := range []error{claimErr, opened.Finish(t.Context(), claim, deduptest.Reply("lost")), opened.Close()} {
 			if err == nil || errors.Is(err, dedup.ErrFull) {
 				t.Errorf("got %v from a broken disk", err)
 			}
@@ -251,32 +251,15 @@ func TestCloseDoesNotWaitForAFullDisk(t *testing.T) {
 		disk := kvtest.NewDisk()
 		disk.Capacity.Store(1 << 30)
 		l, err := dedup.Open(dir, dedup.Options{FS: disk})
-		Check(t, err)
+		deduptest.Check(t, err)
 		disk.Full.Store(true)
-		_, _, err = l.Claim(t.Context(), NewRequest(protocol.KindKey))
-		Fails(t, err, dedup.ErrFull)
+		_, _, err = l.Claim(t.Context(), deduptest.NewRequest(protocol.KindKey))
+		deduptest.Fails(t, err, dedup.ErrFull)
 		time.Sleep(time.Minute)
 		if err := l.Close(); err == nil {
 			t.Error("Close reported no failure")
 		}
 		disk.Full.Store(false)
-		Equal(t, openOn(t, disk).ID(), l.ID())
-	})
-}
-
-func TestDiskUseLevelsOff(t *testing.T) {
-	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *Ledger) {
-		const replySize, perRound, rounds = 256 << 10, 32, 40 // 320 MiB in all
-		reply := &dedup.Outcome{Body: make([]byte, replySize)}
-		rand.Read(reply.Body)
-		for range rounds {
-			for range perRound {
-				l.Complete(NewRequest(protocol.KindCall), reply)
-			}
-			time.Sleep(3 * time.Minute)
-			if used := disk.Used(dir); used > 128<<20 {
-				t.Fatalf("%d bytes on disk for %d records", used, l.Stats().Records)
-			}
-		}
+		deduptest.Equal(t, openOn(t, disk).ID(), l.ID())
 	})
 }

@@ -1,24 +1,25 @@
 package dedup_test
 
 import (
+	"encoding/binary"
 	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/dedup/deduptest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
 func TestMemory(t *testing.T) {
-	Run(t, Store{Open: func(_ *testing.T, o dedup.Options) *dedup.Ledger { return dedup.NewMemory(o) }})
+	deduptest.Run(t, deduptest.Store{Open: func(_ *testing.T, o dedup.Options) *dedup.Ledger { return dedup.NewMemory(o) }})
 }
 
 func TestMemoryAllocatesOncePerCall(t *testing.T) {
-	l, req, reply, ctx := Wrap(t, dedup.NewMemory(dedup.Options{})), NewRequest(protocol.KindCall), Reply("hi"), t.Context()
+	l, req, reply, ctx := deduptest.Wrap(t, dedup.NewMemory(dedup.Options{})), deduptest.NewRequest(protocol.KindCall), deduptest.Reply("hi"), t.Context()
 	allocs := testing.AllocsPerRun(1000, func() {
-		req.ID = protocol.NewID()
+		binary.BigEndian.PutUint64(req.ID[:], binary.BigEndian.Uint64(req.ID[:])+1)
 		claim, _, _ := l.Claim(ctx, req)
 		_ = l.Finish(ctx, claim, reply)
 	})
@@ -28,12 +29,14 @@ func TestMemoryAllocatesOncePerCall(t *testing.T) {
 }
 
 func TestMemoryIsGivenBackAfterABurst(t *testing.T) {
-	for name, end := range map[string]func(*Ledger, string, protocol.IDs){
-		"forgotten": func(l *Ledger, caller string, ids protocol.IDs) { l.Forget(caller, &protocol.Forget{Drop: ids}) },
-		"expired":   func(*Ledger, string, protocol.IDs) { time.Sleep(3 * time.Minute) },
+	for name, end := range map[string]func(*deduptest.Ledger, string, protocol.IDs){
+		"forgotten": func(l *deduptest.Ledger, caller string, ids protocol.IDs) {
+			l.Forget(caller, &protocol.Forget{Drop: ids})
+		},
+		"expired": func(*deduptest.Ledger, string, protocol.IDs) { time.Sleep(3 * time.Minute) },
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			l, req := Wrap(t, dedup.NewMemory(dedup.Options{})), NewRequest(protocol.KindCall)
+			l, req := deduptest.Wrap(t, dedup.NewMemory(dedup.Options{})), deduptest.NewRequest(protocol.KindCall)
 			before := heapInUse()
 			var ids protocol.IDs
 			for range 50_000 {
@@ -42,10 +45,10 @@ func TestMemoryIsGivenBackAfterABurst(t *testing.T) {
 				_ = l.Finish(t.Context(), claim, &dedup.Outcome{})
 				ids = ids.Append(req.ID)
 			}
-			Equal(t, l.Stats().Records, 50_000)
+			deduptest.Equal(t, l.Stats().Records, 50_000)
 			end(l, req.Caller, ids)
 			synctest.Wait()
-			Equal(t, l.Stats(), dedup.Stats{})
+			deduptest.Equal(t, l.Stats(), dedup.Stats{})
 			if grown := heapInUse() - before; grown > 1<<20 {
 				t.Errorf("%s records left %d bytes behind", name, grown)
 			}

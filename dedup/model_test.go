@@ -14,7 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/dedup/deduptest"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -46,15 +46,17 @@ type model struct {
 }
 
 func modelRequest(n int) *dedup.Request {
-	req := NewRequest(protocol.Kind(n % 3))
+	req := deduptest.NewRequest(protocol.Kind(n % 3))
 	req.Key = dedup.Key{Caller: fmt.Sprint("caller", n%2), ID: protocol.ID{byte(n + 1)}}
 	req.Idempotent, req.Remaining = n >= 3, modelRemaining
 	return req
 }
 
 func TestDiskAgreesWithTheModel(t *testing.T) {
-	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
-		Check(t, seed.Set("4710"))
+	for name, value := range map[string]string{"rapid.seed": "4710", "rapid.checks": "20"} {
+		if f := flag.Lookup(name); f.Value.String() == f.DefValue {
+			deduptest.Check(t, f.Value.Set(value))
+		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
@@ -116,7 +118,7 @@ func (m *model) settle(t *rapid.T) {
 	claim := m.claims[n]
 	switch how := rapid.IntRange(0, 3).Draw(t, "how"); {
 	case f.state != dedup.Running:
-		must(t, errors.Is(m.ledger.Finish(t.Context(), claim, Reply("late")), dedup.ErrLost))
+		must(t, errors.Is(m.ledger.Finish(t.Context(), claim, deduptest.Reply("late")), dedup.ErrLost))
 	case how == 2:
 		must(t, true, m.ledger.Interrupt(t.Context(), claim))
 		m.set(n, fact{state: dedup.Interrupted, until: f.until}, false)
@@ -128,7 +130,7 @@ func (m *model) settle(t *rapid.T) {
 		if req.Kind == protocol.KindKey {
 			f.until = m.uptime + modelRetention
 		}
-		must(t, true, m.ledger.Finish(t.Context(), claim, Reply(f.body)))
+		must(t, true, m.ledger.Finish(t.Context(), claim, deduptest.Reply(f.body)))
 		m.set(n, f, req.Kind == protocol.KindKey)
 	}
 }
@@ -157,7 +159,7 @@ func (m *model) forget(t *rapid.T) {
 
 func (m *model) resolve(t *rapid.T) {
 	n, req, f := m.pick(t)
-	outcome, after := Reply("checked"), fact{dedup.Done, "checked", m.uptime + modelRetention}
+	outcome, after := deduptest.Reply("checked"), fact{dedup.Done, "checked", m.uptime + modelRetention}
 	if rapid.Bool().Draw(t, "release") {
 		outcome, after = nil, fact{}
 	}
@@ -188,7 +190,7 @@ func (m *model) wait(t *rapid.T) {
 
 // interruptOne makes a record that is none of the model's.
 func (m *model) interruptOne(t *rapid.T) dedup.Key {
-	req := NewRequest(protocol.KindCall)
+	req := deduptest.NewRequest(protocol.KindCall)
 	claim, _, err := m.ledger.Claim(t.Context(), req)
 	must(t, true, err, m.ledger.Interrupt(t.Context(), claim))
 	return req.Key

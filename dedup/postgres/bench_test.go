@@ -9,20 +9,24 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/dedup/deduptest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-func BenchmarkKeys(b *testing.B) { Bench(b, newGroup(b, server).join().Ledger, protocol.KindKey) }
+func BenchmarkKeys(b *testing.B) {
+	deduptest.Bench(b, newGroup(b, server).join().Ledger, protocol.KindKey)
+}
 
-func BenchmarkCalls(b *testing.B) { Bench(b, newGroup(b, server).join().Ledger, protocol.KindCall) }
+func BenchmarkCalls(b *testing.B) {
+	deduptest.Bench(b, newGroup(b, server).join().Ledger, protocol.KindCall)
+}
 
 // BenchmarkPlainLoop is the yardstick: 64 callers, each with an insert and an update a call.
 func BenchmarkPlainLoop(b *testing.B) {
 	g := newGroup(b, server)
 	g.exec(`create schema ` + g.schema + `; create table plain (id bytea primary key, reply bytea)`)
 	pool, err := pgxpool.New(b.Context(), server.URL("pool_max_conns=64", "search_path="+g.schema))
-	Check(b, err)
+	deduptest.Check(b, err)
 	defer pool.Close()
 	var made atomic.Int64
 	var wg sync.WaitGroup

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/dedup/deduptest"
 	"github.com/wilco-p2p/wilco/dedup/postgres"
 	"github.com/wilco-p2p/wilco/dedup/postgres/pgtest"
 	"github.com/wilco-p2p/wilco/protocol"
@@ -56,17 +56,17 @@ func newGroup(t testing.TB, server *pgtest.Server) *group {
 
 func (g *group) url() string { return g.server.URL("wilco_schema=" + g.schema) }
 
-func (g *group) open(url string, options dedup.Options) *Ledger {
+func (g *group) open(url string, options dedup.Options) *deduptest.Ledger {
 	g.t.Helper()
 	l, err := postgres.Open(g.t.Context(), url, options)
-	Check(g.t, err)
-	return Wrap(g.t, l)
+	deduptest.Check(g.t, err)
+	return deduptest.Wrap(g.t, l)
 }
 
-func (g *group) join() *Ledger { return g.open(g.url(), dedup.Options{}) }
+func (g *group) join() *deduptest.Ledger { return g.open(g.url(), dedup.Options{}) }
 
 // joinByProxy adds a replica whose path to the database can be tampered with.
-func (g *group) joinByProxy() (*Ledger, *proxy) {
+func (g *group) joinByProxy() (*deduptest.Ledger, *proxy) {
 	p := newProxy(g.t, g.server.Addr)
 	l := g.open(strings.Replace(g.url(), g.server.Addr, p.addr, 1), dedup.Options{})
 	g.t.Cleanup(p.resume)
@@ -75,7 +75,7 @@ func (g *group) joinByProxy() (*Ledger, *proxy) {
 
 func (g *group) connect() *pgxpool.Pool {
 	pool, err := pgxpool.New(context.Background(), g.server.URL("search_path="+g.schema))
-	Check(g.t, err)
+	deduptest.Check(g.t, err)
 	g.t.Cleanup(pool.Close)
 	return pool
 }
@@ -83,7 +83,7 @@ func (g *group) connect() *pgxpool.Pool {
 func (g *group) exec(sql string) {
 	g.t.Helper()
 	_, err := g.connect().Exec(g.t.Context(), sql)
-	Check(g.t, err)
+	deduptest.Check(g.t, err)
 }
 
 // stopper collects the causes with which a run is stopped.
@@ -92,7 +92,7 @@ type stopper chan error
 func (s stopper) Stop(cause error) { s <- cause }
 
 func watched(kind protocol.Kind) (*dedup.Request, stopper) {
-	req, stops := NewRequest(kind), make(stopper, 8)
+	req, stops := deduptest.NewRequest(kind), make(stopper, 8)
 	req.Run = stops
 	return req, stops
 }
@@ -112,7 +112,7 @@ type trap struct {
 
 func newProxy(t testing.TB, target string) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Check(t, err)
+	deduptest.Check(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 	p := &proxy{addr: listener.Addr().String()}
 	go func() {

@@ -61,7 +61,7 @@ func (c *config) withSchema(ctx context.Context, f func(tx pgx.Tx, id protocol.I
 	if err != nil {
 		return err
 	}
-	defer conn.Close(ctx) //nolint:errcheck // the commit has been answered
+	defer conn.Close(ctx)
 	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock(hashtext('wilco ' || $1))`, c.schema); err != nil {
 			return err

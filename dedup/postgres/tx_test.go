@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	. "github.com/wilco-p2p/wilco/dedup/deduptest"
+	"github.com/wilco-p2p/wilco/dedup/deduptest"
 	"github.com/wilco-p2p/wilco/dedup/postgres"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -21,30 +21,30 @@ type bank struct {
 
 func newBank(t *testing.T) *bank {
 	t.Parallel()
-	b := &bank{newGroup(t, server), NewRequest(protocol.KindKey)}
+	b := &bank{newGroup(t, server), deduptest.NewRequest(protocol.KindKey)}
 	b.req.Transactional = true
 	b.exec(`create schema ` + b.schema + `; create table account as select 0 as balance`)
 	return b
 }
 
 // pay runs the handler, and leaves its transaction open.
-func (b *bank) pay(l *Ledger) (dedup.Claim, *dedup.Tx, context.Context) {
+func (b *bank) pay(l *deduptest.Ledger) (dedup.Claim, *dedup.Tx, context.Context) {
 	b.t.Helper()
 	claim := l.Start(b.req)
 	tx, err := l.Begin(b.t.Context(), claim)
-	Check(b.t, err)
+	deduptest.Check(b.t, err)
 	b.t.Cleanup(tx.Rollback)
 	ctx := tx.Context(b.t.Context())
 	_, err = postgres.Tx(ctx).Exec(ctx, `update `+b.schema+`.account set balance = balance + 1`)
-	Check(b.t, err)
+	deduptest.Check(b.t, err)
 	return claim, tx, ctx
 }
 
 func (b *bank) holds(want int) {
 	b.t.Helper()
 	var balance int
-	Check(b.t, b.connect().QueryRow(b.t.Context(), `select balance from account`).Scan(&balance))
-	Equal(b.t, balance, want)
+	deduptest.Check(b.t, b.connect().QueryRow(b.t.Context(), `select balance from account`).Scan(&balance))
+	deduptest.Equal(b.t, balance, want)
 }
 
 func TestAHandlersWritesCommitWithItsResultAndNotBefore(t *testing.T) {
@@ -55,13 +55,13 @@ func TestAHandlersWritesCommitWithItsResultAndNotBefore(t *testing.T) {
 		t.Fatal("the transaction is not the ledger's alone to end")
 	}
 	b.holds(0)
-	Check(t, tx.Commit(t.Context(), Reply("paid")))
+	deduptest.Check(t, tx.Commit(t.Context(), deduptest.Reply("paid")))
 	b.holds(1)
-	Equal(t, l.Duplicate(b.req, dedup.Done).Answer(), Reply("paid"))
+	deduptest.Equal(t, l.Duplicate(b.req, dedup.Done).Answer(), deduptest.Reply("paid"))
 	l.AwaitStats(1, 0)
 
-	_, err := l.Begin(t.Context(), l.Start(NewRequest(protocol.KindKey)))
-	Fails(t, err, errors.ErrUnsupported)
+	_, err := l.Begin(t.Context(), l.Start(deduptest.NewRequest(protocol.KindKey)))
+	deduptest.Fails(t, err, errors.ErrUnsupported)
 }
 
 func TestATransactionThatCannotCommitKeepsItsClaim(t *testing.T) {
@@ -71,8 +71,8 @@ func TestATransactionThatCannotCommitKeepsItsClaim(t *testing.T) {
 	for _, sql := range []string{`select 1/0`, `insert into ` + b.schema + `.refs values (1), (1)`} {
 		claim, tx, ctx := b.pay(l)
 		_, _ = postgres.Tx(ctx).Exec(ctx, sql)
-		Fails(t, tx.Commit(t.Context(), Reply("paid")), dedup.ErrRolledBack)
-		Check(t, l.Release(t.Context(), claim))
+		deduptest.Fails(t, tx.Commit(t.Context(), deduptest.Reply("paid")), dedup.ErrRolledBack)
+		deduptest.Check(t, l.Release(t.Context(), claim))
 	}
 	b.holds(0)
 }
@@ -86,22 +86,22 @@ func TestAPausedReplicasTransactionIsRunAgainAndAppliedOnce(t *testing.T) {
 	path.pause()
 	other.Await(b.req, dedup.Interrupted)
 	claim, tx, _ := b.pay(other) // needs the row that the paused one had locked
-	Equal(t, claim.Again, true)
-	Check(t, tx.Commit(t.Context(), Reply("paid")))
+	deduptest.Equal(t, claim.Again, true)
+	deduptest.Check(t, tx.Commit(t.Context(), deduptest.Reply("paid")))
 
 	path.resume()
-	if stuck.Commit(t.Context(), Reply("paid twice")) == nil {
+	if stuck.Commit(t.Context(), deduptest.Reply("paid twice")) == nil {
 		t.Error("the paused replica committed")
 	}
 	b.holds(1)
-	Equal(t, other.Duplicate(b.req, dedup.Done).Answer(), Reply("paid"))
+	deduptest.Equal(t, other.Duplicate(b.req, dedup.Done).Answer(), deduptest.Reply("paid"))
 }
 
 func TestATransactionWhoseRecordWasTakenOverRollsBack(t *testing.T) {
 	b := newBank(t)
 	_, tx, _ := b.pay(b.join())
 	b.exec(`update records set fence = 2`)
-	Fails(t, tx.Commit(t.Context(), Reply("paid")), dedup.ErrLost)
+	deduptest.Fails(t, tx.Commit(t.Context(), deduptest.Reply("paid")), dedup.ErrLost)
 	b.holds(0)
 }
 
@@ -110,7 +110,7 @@ func TestACommitWhoseAnswerIsLostIsFoundOut(t *testing.T) {
 	l, path := b.joinByProxy()
 	_, tx, _ := b.pay(l)
 	path.cutAt("Q\x00\x00\x00\x0bcommit")()
-	Check(t, tx.Commit(t.Context(), Reply("paid")))
-	Equal(t, path.trap.Load(), nil)
+	deduptest.Check(t, tx.Commit(t.Context(), deduptest.Reply("paid")))
+	deduptest.Equal(t, path.trap.Load(), nil)
 	b.holds(1)
 }
