@@ -51,7 +51,7 @@ func (c *call) pursue(ctx context.Context) *protocol.Fault {
 			continue
 		}
 		// Taken before the dial, so that a return just after it fails is not missed.
-		p, linked = pause{}, c.to.nextLink()
+		p, linked = pause{}, c.nextLink()
 		if setback = c.ask(ctx); setback == nil {
 			linked = nil
 		}
@@ -62,7 +62,14 @@ func (c *call) pursue(ctx context.Context) *protocol.Fault {
 func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, bool) {
 	c.box.expect(time.Time{})
 	wait, again := c.tally.retry(setback)
-	if !again || c.hopeless {
+	switch {
+	case !again || c.hopeless:
+		return pause{}, false
+	case c.passOver():
+		wait = 0
+	case c.impatient():
+		return pause{}, false
+	case setback.Code == ErrBusy && !c.mayRetry(setback):
 		return pause{}, false
 	}
 	c.setback = setback
@@ -73,7 +80,7 @@ func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, 
 	if setback.Code != ErrBusy {
 		p.linked = linked
 		if linked == nil {
-			p.linked = c.to.nextLink()
+			p.linked = c.nextLink()
 		}
 	}
 	return p, true
@@ -94,6 +101,11 @@ func (c *call) expired(ctx context.Context) *protocol.Fault {
 
 // learnTimeout waits for a link, and reads the operation's timeout from its HELLO.
 func (c *call) learnTimeout(ctx context.Context) (time.Duration, *protocol.Fault) {
+	if c.plan != nil { // which may have made the deadline shorter than a dial
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, c.deadline)
+		defer cancel()
+	}
 	var linked <-chan struct{}
 	for {
 		link, setback := c.connect(ctx)
@@ -112,22 +124,39 @@ func (c *call) learnTimeout(ctx context.Context) (time.Duration, *protocol.Fault
 		case <-p.over:
 		case <-p.linked:
 		}
-		linked = c.to.nextLink()
+		linked = c.nextLink()
 	}
 }
 
 // connect finds a link to a process that serves as the peer.
 func (c *call) connect(ctx context.Context) (*transport.Link, *protocol.Fault) {
-	link, err := c.node.link(ctx, c.to)
-	switch {
-	case err != nil:
+	c.dialled = true
+	if c.seat.group != nil {
+		return c.pick(ctx)
+	}
+	link, err := c.node.servingLink(ctx, c.to)
+	if err != nil {
 		// With no address, only a node that listens can hope to be found.
 		c.hopeless = errors.Is(err, transport.ErrNoAddress) && !c.tally.patient && len(c.node.Addrs()) == 0
 		return nil, c.faultOf(ctx, err)
-	case link.Hello().Ledger.IsZero():
-		return nil, protocol.Faultf(ErrUnreachable, RanNo, "the process at %s only calls, and serves nothing", link.Addr())
 	}
 	return link, nil
+}
+
+func (n *Node) servingLink(ctx context.Context, to *target) (*transport.Link, error) {
+	link, err := n.link(ctx, to)
+	if err == nil && link.Hello().Ledger.IsZero() {
+		return nil, protocol.Faultf(ErrUnreachable, RanNo, "the process at %s only calls, and serves nothing", link.Addr())
+	}
+	return link, err
+}
+
+// nextLink is closed when the peer, or any member of the group, next connects.
+func (c *call) nextLink() <-chan struct{} {
+	if g := c.seat.group; g != nil {
+		return g.nextLink()
+	}
+	return c.to.nextLink()
 }
 
 func (c *call) faultOf(ctx context.Context, err error) *protocol.Fault {
@@ -171,7 +200,7 @@ func (c *call) address(link *transport.Link) *protocol.Fault {
 	if len(c.body) > hello.MaxBody() {
 		return protocol.Faultf(ErrTooLarge, RanNo, "the body has %d bytes, and the peer accepts %d", len(c.body), hello.MaxBody())
 	}
-	if t.ledger.IsZero() {
+	if t.ledger.IsZero() || t.ledger != hello.Ledger && t.untouched() {
 		op, listed := hello.Op(c.request.Op)
 		t.idempotent = op.Idempotent
 		t.durable = t.kind != protocol.KindCall || listed && !op.Idempotent

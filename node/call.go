@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -16,8 +17,7 @@ import (
 // Cancelling ctx cancels the remote work. Made with a handler's context, the
 // call inherits its deadline, trace and cancel.
 func (n *Node) Call(ctx context.Context, peer, op string, body []byte, opts ...CallOption) ([]byte, error) {
-	c := n.newCall(peer, op, body, opts)
-	reply, err := c.do(ctx)
+	reply, err := n.routedCall(peer, op, body, opts).perform(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func (n *Node) Call(ctx context.Context, peer, op string, body []byte, opts ...C
 // was written. It resumes after a reconnect with no gap and no repeat. A
 // failure, at any point, is the last pair. Leaving the loop early cancels the work.
 func (n *Node) Stream(ctx context.Context, peer, op string, body []byte, opts ...CallOption) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) { n.newCall(peer, op, body, opts).stream(ctx, yield) }
+	return func(yield func([]byte, error) bool) { n.routedCall(peer, op, body, opts).stream(ctx, yield) }
 }
 
 // call is one call by the application, from its first dial to its outcome.
@@ -39,7 +39,8 @@ type call struct {
 	body []byte
 	callOptions
 
-	to      *target
+	to      *target // changes only in a group
+	seat    seat
 	request protocol.Request // all but what changes with each attempt
 	purpose purpose
 	reason  string // of a CANCEL
@@ -47,6 +48,11 @@ type call struct {
 
 	start, wallStart time.Time
 	deadline         time.Time
+	lastChance       time.Time // the deadline, plus what is reserved for fallbacks
+
+	pass             pass
+	dialled, isHedge bool
+	decode           func([]byte) error // of a typed call
 
 	tally   tally
 	session *session // the one that routes answers to box
@@ -79,15 +85,22 @@ func (n *Node) newCall(peer, op string, body []byte, opts []CallOption) *call {
 	c.request.Op = op
 	c.box.wake = make(chan struct{}, 1)
 	c.box.room = 4 * max(n.cfg.Limits.Body, protocol.DefaultMaxBody)
-	for _, opt := range opts {
-		opt(&c.callOptions)
-	}
+	c.seat.group, c.breaker = n.groups[peer], n.breaker
+	c.apply(opts)
 	return c
 }
 
+func (c *call) apply(opts []CallOption) {
+	for _, opt := range opts {
+		opt(&c.callOptions)
+	}
+}
+
 func (c *call) stream(ctx context.Context, yield func([]byte, error) bool) {
-	c.reader.yield = yield
-	tail, err := c.do(ctx)
+	if !c.plan.whole() {
+		c.reader.yield = yield
+	}
+	tail, err := c.perform(ctx)
 	switch {
 	case c.reader.left:
 	case err != nil:
@@ -107,15 +120,17 @@ func (c *call) do(ctx context.Context) ([]byte, *Error) {
 	if fault == nil {
 		fault = c.run(ctx)
 	}
+	var reply []byte
 	var err *Error
 	if fault != nil {
+		c.settle(c.judge(fault))
 		err = c.fail(ctx, fault)
 	}
-	c.report(err)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		reply, err = c.validate(c.reader.whole())
 	}
-	return c.reader.whole(), nil
+	c.report(err)
+	return reply, err
 }
 
 // prepare decides what every attempt will carry.
@@ -123,11 +138,11 @@ func (c *call) prepare(ctx context.Context) *protocol.Fault {
 	parent := runOf(ctx)
 	err := c.identify(parent)
 	c.tally.kind = c.request.Kind
-	if err == nil {
+	if err == nil && c.seat.group == nil {
 		c.to, err = c.node.peers.resolve(c.peer)
 	}
 	if err == nil && c.purpose == toRun {
-		err = cmp.Or(protocol.CheckOp(c.request.Op), c.meta.Check())
+		err = cmp.Or(protocol.CheckOp(c.request.Op), c.meta.Check(), c.node.checkPlan(c.plan))
 	}
 	if err != nil {
 		return protocol.Faultf(ErrBadRequest, RanNo, "%v", err)
@@ -139,13 +154,32 @@ func (c *call) prepare(ctx context.Context) *protocol.Fault {
 // run pursues the call under its one deadline. If the application set none it
 // is the operation's, which only the peer's HELLO tells.
 func (c *call) run(ctx context.Context) *protocol.Fault {
-	if c.deadline.IsZero() {
+	if c.deadline.IsZero() && c.plan != nil && c.plan.timeout > 0 {
+		c.deadline = c.start.Add(min(c.plan.timeout, protocol.MaxTimeout))
+	}
+	unknown := c.deadline.IsZero()
+	if unknown {
 		c.deadline = c.start.Add(protocol.DefaultTimeout)
+	}
+	c.allot(c.deadline)
+	if c.seat.group == nil { // a member's breakers are asked when it is picked
+		if fault := c.admit(c.start); fault != nil {
+			return fault
+		}
+	}
+	if c.plan != nil && c.plan.pool != "" {
+		release, fault := c.occupy(ctx, c.node.pools.byName[c.plan.pool])
+		if fault != nil {
+			return fault
+		}
+		defer release()
+	}
+	if unknown {
 		timeout, fault := c.learnTimeout(ctx)
 		if fault != nil {
 			return fault
 		}
-		c.deadline = c.start.Add(timeout)
+		c.allot(c.start.Add(timeout))
 	}
 	if d, ok := ctx.Deadline(); !ok || c.deadline.Before(d) {
 		var cancel context.CancelFunc
@@ -182,6 +216,8 @@ func (c *call) errorOf(f *protocol.Fault, ran Ran) *Error {
 
 // leave stops listening for answers, and lets the receiver forget a result.
 func (c *call) leave() {
+	c.settle(policy.Nothing, policy.Nothing) // the application may have panicked
+	c.unseat()
 	if c.session == nil {
 		return
 	}
@@ -214,14 +250,20 @@ func (c *call) report(err *Error) {
 
 func (c *call) watched() bool { return c.progress != nil || c.node.observed() }
 
+// peerID is empty until the call has a peer.
+func (c *call) peerID() string {
+	if c.to == nil {
+		return ""
+	}
+	return c.to.id
+}
+
 // emit completes e with what every event of the call carries.
 func (c *call) emit(e *Event) {
 	e.Op, e.ID, e.Attempts = c.request.Op, c.request.ID, c.tally.sent
 	e.Start, e.Took = c.start, time.Since(c.start)
 	e.Span, e.Parent = c.lineage.spanOf(c.request.ID), c.lineage.parent
-	if c.to != nil {
-		e.Peer = c.to.id
-	}
+	e.Peer = c.peerID()
 	if c.progress != nil {
 		c.progress(*e)
 	}

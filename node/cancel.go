@@ -51,6 +51,7 @@ func (c *call) cancel(reason string, ran Ran) (_ Ran, won bool) {
 	deliver := func() {
 		defer close(answered)
 		defer n.cancels.Add(-1)
+		defer k.unseat()
 		defer k.leaveQuietly()
 		ctx, stop := context.WithDeadline(n.life, k.deadline)
 		defer stop()

@@ -38,8 +38,15 @@ type Config struct {
 	// Grants gives other peers particular operations.
 	Grants map[string][]string
 
-	// Pools are the bulkheads that operations join with InPool.
+	// Groups give one name to several peers.
+	Groups map[string]Group
+	// Pools are the bulkheads, for inbound work and outbound calls.
 	Pools map[string]Pool
+	// Routes give options, such as fallbacks, to calls by their peer and operation.
+	Routes []Route
+	// Breaker and RetryBudget apply to each peer that the node calls.
+	Breaker     Breaker
+	RetryBudget RetryBudget
 	// Limits bound what peers may ask.
 	Limits Limits
 	// DrainTimeout is how long Shutdown lets running work go on. The default is 30 s.

@@ -100,6 +100,7 @@ func (r *run) release(now time.Time) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	why := r.stopped(now)
+	r.returned = true
 	if why == nil {
 		r.cause = errReturned
 		if r.ctx != nil {

@@ -73,7 +73,7 @@ type Error struct {
 	RetryAfter time.Duration
 	// Origin is set if the failure began further down the chain.
 	Origin *Origin
-	// Partial is what Call had received of a streamed reply.
+	// Partial is what Call had received of a streamed reply, or all of an invalid one.
 	Partial []byte
 }
 

@@ -21,6 +21,11 @@ const (
 	EventRetry    EventKind = "retry"    // a call met Err, and tries again after Wait
 	EventCalled   EventKind = "called"   // a call ended
 
+	EventBreaker     EventKind = "breaker"      // the breaker of Peer, or of its Op, went to State
+	EventRetryDenied EventKind = "retry_denied" // a call met Err, and Peer's retry budget is spent
+	EventHedge       EventKind = "hedge"        // a slow call of Op is being made at Peer too
+	EventFallback    EventKind = "fallback"     // a call ended in Err, and a reply of the DegradedKind in State stood in
+
 	EventServed    EventKind = "served"    // a request from Peer ended or was refused
 	EventDuplicate EventKind = "duplicate" // a repeated request joined its run or was replayed
 )
@@ -46,6 +51,7 @@ type Event struct {
 	Wait                 time.Duration
 	Attempts             int
 	Running, Replayed    bool
+	State                string
 }
 
 // Observe calls f with each event until stop is called. f runs on the

@@ -91,7 +91,12 @@ func (c *call) hearSetback(n *news) *protocol.Fault {
 	if link.Suspect() || len(c.body) > callerOwnsBody && link.Uploading() {
 		return nil
 	}
-	return protocol.Faultf(ErrUnreachable, RanNo, "the peer is alive, but has not answered in %v", link.Patience().Round(time.Millisecond))
+	setback := protocol.Faultf(ErrUnreachable, RanNo, "the peer is alive, but has not answered in %v", link.Patience().Round(time.Millisecond))
+	if !c.tally.held && !c.mayRetry(setback) {
+		c.box.expect(time.Now().Add(link.Patience())) // the attempt that was sent may yet be answered
+		return nil
+	}
+	return setback
 }
 
 // restartable reports whether the application has seen nothing of the reply.

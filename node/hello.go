@@ -42,7 +42,7 @@ func (g greeter) Linked(link *transport.Link) transport.Receiver {
 	}
 	g.emit(&Event{Kind: EventLinked, Peer: s.peer})
 	if r, ok := g.peers.remotes.Peek(link.Peer()); ok && !link.Hello().Ledger.IsZero() {
-		r.cameBack()
+		g.welcomeBack(r)
 	}
 	return s
 }

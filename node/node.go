@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -23,6 +24,14 @@ type Node struct {
 	ledger   *dedup.Ledger // nil if the node only calls
 	unlock   func() error
 
+	// The policies, fixed by New.
+	pools   pools
+	groups  map[string]*group
+	routes  []Route
+	breaker *policy.BreakerRules // nil if off
+	budget  *policy.BudgetRules  // nil if off
+	replies policy.Replies
+
 	ops       operations
 	peers     peers
 	runs      runs
@@ -35,7 +44,7 @@ type Node struct {
 	// life ends when the node closes, and with it the goroutines in background.
 	life       context.Context
 	end        context.CancelCauseFunc
-	background group
+	background tasks
 	// active counts the calls, questions and deliveries that Shutdown waits for.
 	active   atomic.Int64
 	draining atomic.Bool
@@ -54,7 +63,11 @@ func New(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{cfg: cfg, log: cfg.Logger, drained: make(chan struct{})}
-	if err := errors.Join(n.peers.init(&cfg), n.ops.init(cfg.Pools)); err != nil {
+	n.ops.init()
+	if err := n.peers.init(&cfg); err != nil {
+		return nil, err
+	}
+	if err := n.initPolicies(); err != nil {
 		return nil, err
 	}
 	var err error

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -45,29 +44,11 @@ func DefaultTimeout(d time.Duration) OpOption { return func(op *operation) { op.
 // default an operation has a pool of its own, with the default limits.
 func InPool(name string) OpOption { return func(op *operation) { op.poolName = name } }
 
-// Pool is the size of a bulkhead. Work beyond it is refused as busy.
-type Pool struct {
-	// Concurrency is how many handlers run at once. The default is 16,384.
-	Concurrency int
-	// Queue is how many requests may wait. The default is 1,024; negative is none.
-	Queue int
-	// QueueTimeout is how long one may wait. By default its deadline decides.
-	QueueTimeout time.Duration
-}
-
-func (p Pool) build() *policy.Pool {
-	return policy.NewPool(policy.PoolLimits{
-		Concurrency:  cmp.Or(p.Concurrency, 16384),
-		Queue:        max(cmp.Or(p.Queue, 1024), 0),
-		QueueTimeout: p.QueueTimeout,
-	})
-}
-
 type operation struct {
 	Op
 	handler  Handler
 	poolName string
-	pool     *policy.Pool
+	pool     *pool
 }
 
 // Handle registers an operation, before or after Start. Like http.Handle, it
@@ -77,6 +58,9 @@ func (n *Node) Handle(name string, h Handler, opts ...OpOption) {
 	op := &operation{Op: Op{Name: name, Timeout: protocol.DefaultTimeout}, handler: h}
 	for _, opt := range opts {
 		opt(op)
+	}
+	if op.pool = n.pools.byName[op.poolName]; op.poolName == "" {
+		op.pool = Pool{}.build(name)
 	}
 	op.Timeout = min(op.Timeout, n.cfg.Limits.Timeout)
 	if err := n.ops.add(op); err != nil {
@@ -90,30 +74,15 @@ const maxOps = 400
 
 // operations is what a node serves. Readers take the current map without a lock.
 type operations struct {
-	pools map[string]*policy.Pool // from Config, fixed
-
 	mu     sync.Mutex // orders writers
 	byName atomic.Pointer[map[string]*operation]
 }
 
-func (o *operations) init(pools map[string]Pool) error {
-	o.byName.Store(&map[string]*operation{})
-	o.pools = make(map[string]*policy.Pool, len(pools))
-	for name, p := range pools {
-		if p.Concurrency < 0 || p.QueueTimeout < 0 {
-			return fmt.Errorf("pool %q: its concurrency and queue timeout cannot be negative", name)
-		}
-		o.pools[name] = p.build()
-	}
-	return nil
-}
+func (o *operations) init() { o.byName.Store(&map[string]*operation{}) }
 
 func (o *operations) add(op *operation) error {
 	if err := protocol.CheckOp(op.Name); err != nil {
 		return err
-	}
-	if op.pool = o.pools[op.poolName]; op.poolName == "" {
-		op.poolName, op.pool = op.Name, Pool{}.build()
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -18,6 +19,9 @@ type callOptions struct {
 	meta        protocol.Meta
 	info        *Info
 	progress    func(Event)
+	degraded    *Degraded
+	breaker     *policy.BreakerRules // nil if off
+	plan        *plan
 }
 
 // Key makes every call of this operation with this key, from any process that

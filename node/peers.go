@@ -54,28 +54,23 @@ type target struct {
 // remote is what the calls to one peer share.
 type remote struct {
 	id string
+	guard
 
 	mu     sync.Mutex
-	linked chan struct{} // closed at the peer's next link
+	linked signal
 }
 
 // nextLink is closed when the peer next connects, in either direction.
 func (r *remote) nextLink() <-chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.linked == nil {
-		r.linked = make(chan struct{})
-	}
-	return r.linked
+	return r.linked.next()
 }
 
 func (r *remote) cameBack() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.linked != nil {
-		close(r.linked)
-		r.linked = nil
-	}
+	r.linked.fire()
 }
 
 func (p *peers) init(cfg *Config) error {

@@ -35,6 +35,7 @@ type run struct {
 	key       dedup.Key
 	peer      transport.PeerID
 	op        *operation // nil if there is none of that name, or for an ATTACH or CANCEL
+	pool      *pool      // nil if op is
 	deadline  time.Time
 	token     uint64 // guarded by the table of runs
 	public    Request
@@ -43,6 +44,7 @@ type run struct {
 	stage     stage
 	looked    chan struct{} // made by the first who waits for the end of looking
 	announced bool          // ACCEPTED has been sent
+	returned  bool          // the handler has
 	followers []*follower
 	one       [1]*follower // backs followers in the usual case
 	cause     error        // why it was told to stop
@@ -55,8 +57,12 @@ func newRun(q *question) *run {
 	s := q.session
 	r := &run{question: q, node: s.node, key: s.key(q.id), peer: s.link.Peer()}
 	if q.request != nil {
-		r.op = r.node.ops.find(q.request.Op)
-		r.deadline = q.arrived.Add(min(q.request.Remaining.Duration(), r.node.cfg.Limits.Timeout))
+		timeout := min(q.request.Remaining.Duration(), r.node.cfg.Limits.Timeout)
+		if r.op = r.node.ops.find(q.request.Op); r.op != nil {
+			r.pool = r.node.pools.choose(r.peer, r.op)
+			timeout = min(timeout, r.pool.timeout)
+		}
+		r.deadline = q.arrived.Add(timeout)
 		r.followers = append(r.one[:0], &q.follower)
 	}
 	return r

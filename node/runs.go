@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/node/policy"
 )
 
 // runs is the table of what this process has queued or running.
@@ -17,6 +16,8 @@ type runs struct {
 	// byToken holds the runs that have made calls, by their token in the path.
 	byToken map[uint64]*run
 	peak    int
+	// slots holds the outbound pools that calls are in, by their token in the path.
+	slots map[uint64]*pool
 }
 
 func (t *runs) init() {
@@ -80,13 +81,31 @@ func (t *runs) tokenOf(r *run) uint64 {
 	return r.token
 }
 
-// ancestors counts the runs on path that hold a slot in pool.
-func (t *runs) ancestors(path []uint64, pool *policy.Pool) int {
+// hold returns what a call that has a slot in p adds to its path, until letGo.
+func (t *runs) hold(p *pool) (token uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.slots == nil {
+		t.slots = make(map[uint64]*pool)
+	}
+	token = rand.Uint64()
+	t.slots[token] = p
+	return token
+}
+
+func (t *runs) letGo(token uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.slots, token)
+}
+
+// ancestors counts the runs and calls on path that hold a slot in p.
+func (t *runs) ancestors(path []uint64, p *pool) int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	count := 0
 	for _, token := range path {
-		if r := t.byToken[token]; r != nil && r.op.pool == pool {
+		if r := t.byToken[token]; r != nil && r.pool == p || t.slots[token] == p {
 			count++
 		}
 	}

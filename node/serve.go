@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/node/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -18,7 +17,7 @@ func (r *run) serve() {
 	defer timer.Stop()
 	// With a slot free, the claim is the look-up. Otherwise the look-up comes
 	// first, so that a duplicate is never refused (spec R5).
-	if refusal := r.screen(); refusal != nil || !r.op.pool.TryAcquire() {
+	if refusal := r.screen(); refusal != nil || !r.pool.TryAcquire() {
 		if !r.wait(refusal) {
 			return
 		}
@@ -30,10 +29,10 @@ func (r *run) serve() {
 	})
 	switch {
 	case err != nil:
-		r.op.pool.Release(0)
+		r.pool.Release(0)
 		r.refuse(n.ledgerFault(err, r.ranAfter(err)))
 	case record != nil:
-		r.op.pool.Release(0)
+		r.pool.Release(0)
 		r.yieldTo(record)
 	default:
 		r.public.Again = claim.Again
@@ -72,7 +71,7 @@ func (r *run) wait(refusal *protocol.Fault) bool {
 		r.refuse(refusal)
 		return false
 	}
-	place, err := r.op.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.op.pool))
+	place, err := r.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.pool), r.deadline)
 	if err == nil {
 		r.enqueue()
 		err = place.Wait(r.context())
@@ -111,14 +110,10 @@ func (r *run) refusalFor(err error) *protocol.Fault {
 		return protocol.Faultf(ErrDeadline, RanNo, "the deadline passed before the handler could start")
 	case errors.Is(err, errShutdown):
 		return protocol.Faultf(ErrDraining, RanNo, "the peer is shutting down")
-	case errors.Is(err, policy.ErrDeadlock):
-		return protocol.Faultf(ErrDeadlock, RanNo, "pool %q: %v", r.op.poolName, err)
 	case errors.Is(err, dedup.ErrLost):
 		return errAskAgain
 	}
-	f := protocol.Faultf(ErrBusy, RanNo, "pool %q: %v", r.op.poolName, err)
-	f.RetryAfter = protocol.ToMillis(r.op.pool.RetryAfter())
-	return f
+	return r.pool.refusal(err)
 }
 
 // ranAfter is the ran of a claim that failed. Only a full ledger has looked.
@@ -167,7 +162,7 @@ func (r *run) refuse(f *protocol.Fault) {
 func (r *run) work(claim dedup.Claim) {
 	began := time.Now()
 	if err := r.begin(began); err != nil {
-		r.op.pool.Release(0)
+		r.pool.Release(0)
 		r.forgo(claim, err)
 		return
 	}
@@ -184,7 +179,7 @@ func (r *run) work(claim dedup.Claim) {
 		}
 		worked := time.Since(began)
 		stopped := r.release(began.Add(worked))
-		r.op.pool.Release(worked)
+		r.pool.Release(worked)
 		outcome := r.outcomeOf(reply, err, stopped)
 		outcome.Queued, outcome.Worked = began.Sub(r.arrived), worked
 		r.record(claim, outcome)

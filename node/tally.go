@@ -56,12 +56,15 @@ func (t *tally) ran() Ran {
 	return RanNo
 }
 
+// untouched reports whether nothing that was sent can have run, or can yet.
+func (t *tally) untouched() bool { return t.sent == 0 && !t.open() || t.ran() == RanNo }
+
 // address binds the call to a ledger, and reports whether it may be asked (spec C2).
 func (t *tally) address(ledger ID, restartable bool) bool {
 	if ledger == t.ledger {
 		return true
 	}
-	untouched := t.sent == 0 && !t.open() || t.ran() == RanNo
+	untouched := t.untouched()
 	if !t.ledger.IsZero() && !untouched && !(t.idempotent && restartable) {
 		return false
 	}

@@ -79,14 +79,29 @@ func typedCall[Out any](ctx context.Context, n *Node, with codec, peer, op strin
 	if err != nil {
 		return none, &Error{Code: ErrBadRequest, Ran: RanNo, Message: err.Error(), Peer: peer, Op: op}
 	}
-	c := n.newCall(peer, op, body, opts)
-	reply, failure := c.do(ctx)
+	c := n.routedCall(peer, op, body, opts)
+	decode := func(reply []byte, into *Out) error {
+		if err := with.unmarshal(reply, into); err != nil {
+			return fmt.Errorf("the reply is not the %s that was expected: %w", with.name, err)
+		}
+		return nil
+	}
+	// Under a plan several replies may be checked, some at once, and another returned.
+	planned := c.plan != nil
+	c.decode = func(reply []byte) error {
+		if planned {
+			return decode(reply, new(Out))
+		}
+		return decode(reply, &out)
+	}
+	reply, failure := c.perform(ctx)
 	if failure != nil {
 		return none, failure
 	}
-	if err := with.unmarshal(reply, &out); err != nil {
-		message := fmt.Sprintf("the reply is not the %s that was expected: %v", with.name, err)
-		return none, &Error{Code: ErrInvalidReply, Ran: RanYes, Message: message, Peer: peer, Op: op, ID: c.request.ID, Attempts: c.tally.sent}
+	if planned {
+		if err := decode(reply, &out); err != nil { // a fallback's own
+			return none, &Error{Code: ErrInvalidReply, Ran: RanUnknown, Message: err.Error(), Peer: peer, Op: op, Partial: reply}
+		}
 	}
 	return out, nil
 }

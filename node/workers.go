@@ -67,15 +67,15 @@ func (w *workers) close() {
 	close(w.next)
 }
 
-// group is a WaitGroup that may be added to while it is waited for.
-type group struct {
+// tasks is a WaitGroup that may be added to while it is waited for.
+type tasks struct {
 	mu     sync.Mutex
 	closed bool
 	wg     sync.WaitGroup
 }
 
-// spawn runs f in a goroutine, unless the group has closed.
-func (g *group) spawn(f func()) bool {
+// spawn runs f in a goroutine, unless closeAndWait has been called.
+func (g *tasks) spawn(f func()) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if !g.closed {
@@ -84,7 +84,7 @@ func (g *group) spawn(f func()) bool {
 	return !g.closed
 }
 
-func (g *group) closeAndWait() {
+func (g *tasks) closeAndWait() {
 	g.mu.Lock()
 	g.closed = true
 	g.mu.Unlock()

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -12,6 +13,7 @@ import (
 var (
 	ErrQueueFull    = errors.New("its queue is full")
 	ErrQueueTimeout = errors.New("no slot came free within its queue timeout")
+	ErrTooLate      = errors.New("too little of the deadline was left when a slot came free")
 	ErrDeadlock     = errors.New("every slot is held by this request's own ancestors")
 )
 
@@ -52,6 +54,8 @@ type Waiter struct {
 	line    *line
 	place   *list.Element // nil once decided
 	decided chan error
+
+	since, deadline time.Time
 }
 
 // NewPool returns an empty pool.
@@ -81,8 +85,8 @@ func (p *Pool) take() bool {
 
 // Enqueue gets in line for a slot. ancestors is how many of the pool's slots
 // are held by work that is itself waiting for this work.
-func (p *Pool) Enqueue(caller string, ancestors int) (*Waiter, error) {
-	w := &Waiter{pool: p, decided: make(chan error, 1)}
+func (p *Pool) Enqueue(caller string, ancestors int, deadline time.Time) (*Waiter, error) {
+	w := &Waiter{pool: p, decided: make(chan error, 1), since: time.Now(), deadline: deadline}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -162,15 +166,27 @@ func (p *Pool) Release(held time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if held > 0 {
+		p.hold = cmp.Or(p.hold, held)
 		p.hold += (held - p.hold) / 8
 	}
-	turn := p.turns.Front()
-	if turn == nil {
-		p.running--
+	for turn := p.turns.Front(); turn != nil; turn = p.turns.Front() {
+		w := turn.Value.(*line).waiters.Front().Value.(*Waiter)
+		if p.waiting > 1 && w.late(time.Now()) {
+			p.decide(w, ErrTooLate)
+			continue
+		}
+		p.turns.MoveToBack(turn)
+		p.decide(w, nil)
 		return
 	}
-	p.turns.MoveToBack(turn)
-	p.decide(turn.Value.(*line).waiters.Front().Value.(*Waiter), nil)
+	p.running--
+}
+
+// late reports whether w has spent most of its time waiting, and is unlikely to
+// finish in the rest. Were the slots given to such work, an overloaded pool
+// would start everything just before its deadline, and finish nothing.
+func (w *Waiter) late(now time.Time) bool {
+	return w.deadline.Sub(now) < min(2*w.pool.hold, now.Sub(w.since))
 }
 
 // RetryAfter estimates when the queue will have drained.

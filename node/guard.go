@@ -1,0 +1,227 @@
+package node
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node/policy"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Breaker says when calls to a failing callee are refused at once, as
+// ErrCircuitOpen. Each peer has a breaker that counts failures to reach it, and
+// each of its operations one that counts errors, timeouts and invalid replies.
+// Cancels, bad requests and refusals, ErrBusy included, count against neither.
+type Breaker struct {
+	// Failures in a row open it: 5.
+	Failures int
+	// So does a Ratio (0.3) of failures among at least Calls (10) within Window (60 s).
+	Ratio  float64
+	Calls  int
+	Window time.Duration
+	// Cooldown is how long it stays open before it admits one probe: 30 s.
+	Cooldown time.Duration
+	Off      bool
+}
+
+// rules are nil for a breaker that is off.
+func (b Breaker) rules() (*policy.BreakerRules, error) {
+	switch {
+	case min(b.Failures, b.Calls) < 0 || min(b.Window, b.Cooldown) < 0 || !(b.Ratio >= 0 && b.Ratio <= 1):
+		return nil, fmt.Errorf("a breaker's ratio is from 0 to 1, and nothing in it is negative: %+v", b)
+	case b.Off:
+		return nil, nil
+	}
+	return &policy.BreakerRules{
+		Failures: cmp.Or(b.Failures, 5), Ratio: cmp.Or(b.Ratio, 0.3), Calls: cmp.Or(b.Calls, 10),
+		Window: cmp.Or(b.Window, time.Minute), Cooldown: cmp.Or(b.Cooldown, 30*time.Second),
+	}, nil
+}
+
+// RetryBudget caps what this node adds to the load of a peer that is busy or
+// slow to answer. In t seconds, n calls to one peer are granted at most
+// Burst + Ratio×n + PerSecond×t retries and hedges. A first attempt, a queued
+// send and whatever follows a lost link are free.
+type RetryBudget struct {
+	Burst     int     // 50
+	Ratio     float64 // 0.2
+	PerSecond float64 // 2
+	Off       bool
+}
+
+// rules are nil for a budget that is off.
+func (b RetryBudget) rules() (*policy.BudgetRules, error) {
+	switch {
+	case b.Burst < 0 || !(b.Ratio >= 0 && b.PerSecond >= 0):
+		return nil, fmt.Errorf("nothing in a retry budget is negative: %+v", b)
+	case b.Off:
+		return nil, nil
+	}
+	return &policy.BudgetRules{Burst: cmp.Or(b.Burst, 50), Ratio: cmp.Or(b.Ratio, 0.2), PerSecond: cmp.Or(b.PerSecond, 2)}, nil
+}
+
+// guard is the breakers and the retry budget of one peer.
+type guard struct {
+	reach  policy.Breaker
+	budget policy.Budget
+
+	opsMu sync.Mutex // orders writers
+	ops   atomic.Pointer[map[string]*policy.Breaker]
+}
+
+func (g *guard) opBreakers() map[string]*policy.Breaker {
+	if ops := g.ops.Load(); ops != nil {
+		return *ops
+	}
+	return nil
+}
+
+func (g *guard) opBreaker(op string) *policy.Breaker {
+	if b := g.opBreakers()[op]; b != nil {
+		return b
+	}
+	g.opsMu.Lock()
+	defer g.opsMu.Unlock()
+	old := g.opBreakers()
+	if b := old[op]; b != nil {
+		return b
+	}
+	next := map[string]*policy.Breaker{op: {}}
+	if len(old) < 2*maxOps { // beyond that most names are mistakes, so start afresh
+		maps.Copy(next, old)
+	}
+	g.ops.Store(&next)
+	return next[op]
+}
+
+// refuses reports whether a new call of op would meet an open breaker.
+func (g *guard) refuses(op string, now time.Time) bool {
+	_, _, refusing := g.reach.Peek(now)
+	if b := g.opBreakers()[op]; b != nil && !refusing {
+		_, _, refusing = b.Peek(now)
+	}
+	return refusing
+}
+
+// welcomeBack acts on a new link to a peer that serves. Whatever was failing
+// there may have been mended, so all its breakers close.
+func (n *Node) welcomeBack(r *remote) {
+	n.breakerChanged(r, "", r.reach.Reset())
+	for op, b := range r.opBreakers() {
+		n.breakerChanged(r, op, b.Reset())
+	}
+	r.cameBack()
+	for _, g := range n.groups {
+		g.welcomeBack(r.id)
+	}
+}
+
+func (n *Node) breakerChanged(r *remote, op string, to policy.State) {
+	if to != "" {
+		n.emit(&Event{Kind: EventBreaker, Peer: r.id, Op: op, State: string(to)})
+	}
+}
+
+// pass is a call's leave from the two breakers of the peer that it is asking.
+type pass struct {
+	from        *remote // nil if the call holds none
+	op          *policy.Breaker
+	reach, work policy.Ticket
+}
+
+// policed reports whether breakers and the budget apply. They never hold up an
+// ATTACH or a CANCEL, nor a send, which has been promised delivery.
+func (c *call) policed() bool { return c.purpose == toRun && c.request.Kind != protocol.KindSend }
+
+// admit takes the call past the breakers of c.to.
+func (c *call) admit(now time.Time) *protocol.Fault {
+	if !c.policed() {
+		return nil
+	}
+	n, r, op := c.node, c.to.remote, c.request.Op
+	if c.breaker != nil {
+		p := pass{from: r, op: r.opBreaker(op)}
+		var changed policy.State
+		var ok bool
+		if p.reach, changed, ok = r.reach.Admit(now); !ok {
+			return circuitOpen(&r.reach, "could not reach the peer", now)
+		}
+		n.breakerChanged(r, "", changed)
+		if p.work, changed, ok = p.op.Admit(now); !ok {
+			r.reach.Record(p.reach, policy.Nothing, c.breaker, now)
+			return circuitOpen(p.op, "of this operation failed", now)
+		}
+		n.breakerChanged(r, op, changed)
+		c.pass = p
+	}
+	if n.budget != nil && !c.isHedge {
+		r.budget.Earn(n.budget)
+	}
+	return nil
+}
+
+func circuitOpen(b *policy.Breaker, why string, now time.Time) *protocol.Fault {
+	_, wait, _ := b.Peek(now)
+	if wait == 0 {
+		return protocol.Faultf(ErrCircuitOpen, RanNo, "too many recent calls %s; another call is finding out whether that is over", why)
+	}
+	f := protocol.Faultf(ErrCircuitOpen, RanNo, "too many recent calls %s; one will be let through in %v", why, wait.Round(time.Millisecond))
+	f.RetryAfter = protocol.ToMillis(wait)
+	return f
+}
+
+// settle hands back the call's pass, if it holds one.
+func (c *call) settle(reach, work policy.Verdict) {
+	p := c.pass
+	if p.from == nil {
+		return
+	}
+	c.pass = pass{}
+	now := time.Now()
+	c.node.breakerChanged(p.from, "", p.from.reach.Record(p.reach, reach, cmp.Or(c.node.breaker, c.breaker), now))
+	c.node.breakerChanged(p.from, c.request.Op, p.op.Record(p.work, work, c.breaker, now))
+}
+
+// judge says what a call that ends in f shows of the peer, and of the
+// operation. One operation's failures never count against the others.
+func (c *call) judge(f *protocol.Fault) (reach, work policy.Verdict) {
+	if f == nil {
+		return policy.Success, policy.Success
+	}
+	switch f.Code { //nolint:exhaustive // the rest are refusals, or the caller's doing
+	case ErrUnreachable, ErrWrongPeer, ErrProtocol:
+		return policy.Failure, policy.Nothing
+	case ErrDeadline:
+		switch {
+		case !c.dialled || !c.deadline.After(c.start):
+			return policy.Nothing, policy.Nothing
+		case c.session == nil:
+			return policy.Failure, policy.Nothing
+		case c.tally.refusals > 0 && !c.tally.started:
+			return policy.Success, policy.Nothing // it spent its time being turned away
+		}
+	case ErrFailed, ErrPanic, ErrInterrupted, ErrInvalidReply:
+	default:
+		return policy.Nothing, policy.Nothing
+	}
+	if c.result != nil && c.result.Replayed && c.tally.kind == protocol.KindKey {
+		return policy.Success, policy.Nothing // an old failure, told again
+	}
+	return policy.Success, policy.Failure
+}
+
+// mayRetry spends one of the peer's retries on setback.
+func (c *call) mayRetry(setback *protocol.Fault) bool {
+	rules := c.node.budget
+	if rules == nil || !c.policed() || c.to.budget.Spend(rules, time.Now()) {
+		return true
+	}
+	if c.watched() {
+		c.emit(&Event{Kind: EventRetryDenied, Err: c.errorOf(setback, c.tally.ran())})
+	}
+	return false
+}
