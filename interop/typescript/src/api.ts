@@ -7,7 +7,7 @@ import type { Header } from './headers.js'
 export type Body = Uint8Array | string
 
 export interface CallOptions {
-  /** For every attempt together. The default is the operation's advertised timeout, or 10 minutes. */
+  /** For every attempt together. The default is what a handler has left, or the operation's timeout, or 10 minutes. */
   timeoutMs?: number
   /** Cancels the call. The handler is told the signal's reason. */
   signal?: AbortSignal

@@ -17,8 +17,6 @@ export interface Plan {
   readonly request: Draft<'request'> & Pick<Header<'request'>, 'id' | 'asker' | 'op' | 'kind'>
   readonly body: Uint8Array
   readonly timeout?: number
-  /** The time by which it must end for its parent's sake (H1). */
-  readonly cutoff: number
   readonly signal: AbortSignal
   /** The most that unread chunks may cost (S6). */
   readonly maxUnread: number
@@ -41,6 +39,8 @@ export class Call implements Waiter {
   #accepted = false
   #everAccepted = false
   #failures = 0
+  /** Why the last attempt failed, until one is accepted. */
+  #setback = ''
   #notBefore = 0
   /** A RESULT that waits for its chunks. */
   #result?: Frame<'result'>
@@ -105,6 +105,7 @@ export class Call implements Waiter {
     }
     this.#accepted = this.#everAccepted = true
     this.#failures = 0
+    this.#setback = ''
     this.#state = 'waiting'
     this.#step.clear()
     if (answer.type === 'result') this.#onResult(answer)
@@ -114,10 +115,11 @@ export class Call implements Waiter {
 
   /** Sets the deadline: at the start, and again when the operation's advertised timeout is known (C10). */
   #setDeadline(): void {
-    const fallback = this.plan.cutoff === Infinity ? limits.DEFAULT_TIMEOUT : Infinity
-    const timeout = Math.min(this.plan.timeout ?? (this.#op?.timeout || fallback), limits.MAX_TIMEOUT)
-    this.#deadline = Math.min(this.#started + timeout, this.plan.cutoff)
-    this.#expiry.set(this.#deadline, () => this.fail('deadline', `no result within ${Math.round(this.#deadline - this.#started)} ms`))
+    const timeout = Math.min(this.plan.timeout ?? (this.#op?.timeout || limits.DEFAULT_TIMEOUT), limits.MAX_TIMEOUT)
+    this.#deadline = this.#started + timeout
+    this.#expiry.set(this.#deadline, () => {
+      this.fail('deadline', `no result within ${Math.round(timeout)} ms${this.#setback && `; the last attempt: ${this.#setback}`}`)
+    })
   }
 
   get #remaining(): number {
@@ -138,25 +140,23 @@ export class Call implements Waiter {
     await this.#ask(link)
   }
 
-  /** Binds the call to the link's ledger, or fails it (C2, L5). */
+  /** Binds the call to the link's ledger, or fails it (C2). */
   #address(link: Link): boolean {
     const ledger = link.hello?.ledger ?? ''
-    if (ledger !== '' && ledger === this.#ledger) return true
+    if (ledger === this.#ledger) return true
     const op = link.hello?.ops.find(({ name }) => name === this.plan.request.op)
     const untouched = this.#evidence.attempts === 0n || this.#evidence.ran === 'no'
     const repeatable = this.#op?.idempotent && op?.idempotent && this.#inbox.follow(0)
     if (!untouched && (!repeatable || this.#cancelReason !== undefined)) {
       this.fail('ledger_changed', 'the receiver has lost its ledger; check whether the request took effect', 'unknown')
-    } else if (ledger === '') {
-      this.fail('denied', 'the peer only makes calls')
-    } else {
-      this.#ledger = ledger
-      this.#op = op
-      this.#accepted = false
-      this.#result = undefined
-      if (this.#evidence.attempts === 0n) this.#setDeadline()
+      return false
     }
-    return this.#state !== 'over'
+    this.#ledger = ledger
+    this.#op = op
+    this.#accepted = false
+    this.#result = undefined
+    if (this.#evidence.attempts === 0n) this.#setDeadline()
+    return true
   }
 
   async #ask(link: Link): Promise<void> {
@@ -191,6 +191,7 @@ export class Call implements Waiter {
   }
 
   #backOff(why: string): void {
+    this.#setback = why
     if (++this.#failures >= limits.MAX_ATTEMPTS && !this.#everAccepted && this.#cancelReason === undefined) {
       return this.fail('unreachable', `gave up after ${this.#failures} attempts; the last: ${why}`)
     }

@@ -20,10 +20,11 @@ function identify(op: string, { key, step }: CallOptions, parent?: Parent): { id
 }
 
 /** What a child takes from its parent (H1 to H3, H5). */
-function inherit({ header, deadline }: Parent): { cutoff: number; chain: Partial<Plan['request']> } {
+function inherit({ header, deadline }: Parent, timeout = Infinity): { timeout: number; chain: Partial<Plan['request']> } {
   const { id, hops, traceparent, tracestate, path } = header
+  const left = Math.max(deadline - now(), 0)
   return {
-    cutoff: deadline - Math.min(Math.max(deadline - now(), 0) / 5, MAX_MARGIN),
+    timeout: Math.min(timeout, Math.floor(left - Math.min(left / 5, MAX_MARGIN))),
     chain: { hops: Math.min(hops, MAX_HOPS) - 1, traceparent: childTrace(traceparent, id), tracestate, path },
   }
 }
@@ -54,8 +55,8 @@ export class Caller {
     const { timeoutMs, traceparent } = options
     check(isOpName(op), badOpName(op))
     check(timeoutMs === undefined || timeoutMs >= 0, `timeoutMs is ${timeoutMs}; it must be 0 or more`)
-    const { cutoff, chain } = parent ? inherit(parent) : { cutoff: Infinity, chain: { hops: MAX_HOPS, traceparent } }
-    const request = { ...chain, ...identify(op, options, parent), op, asker: ++this.#askers }
+    const { timeout, chain } = parent ? inherit(parent, timeoutMs) : { timeout: timeoutMs, chain: { hops: MAX_HOPS, traceparent } }
+    const request: Plan['request'] = { ...chain, ...identify(op, options, parent), op, asker: ++this.#askers }
     const trace = Buffer.byteLength([request.traceparent, request.tracestate].join(''))
     check(trace <= MAX_META, `a trace context of ${trace} bytes is over the limit of ${MAX_META}`)
     if (this.#closed) throw new WilcoError('closed', 'this node was closed', request.kind === Kind.key ? 'unknown' : 'no')
@@ -63,8 +64,7 @@ export class Caller {
       target: parseTarget(to),
       request,
       body: Buffer.from(body), // Every attempt must send the same bytes, whatever becomes of the original (C1).
-      timeout: timeoutMs,
-      cutoff,
+      timeout,
       signal: AbortSignal.any([options.signal, parent?.signal].filter((signal) => signal !== undefined)),
       maxUnread: 4 * Math.max(this.maxBody, DEFAULT_BODY),
     }

@@ -69,7 +69,10 @@ export class Link {
     this.ready = this.#greeting.promise
     this.closed = this.#closing.promise
     this.ready.catch(() => undefined) // Nobody need be waiting.
-    this.ended = new Promise((resolve) => connection.addEventListener('close', () => resolve()))
+    this.ended = new Promise((resolve) => {
+      if (connection.status === 'open') connection.addEventListener('close', () => resolve())
+      else resolve()
+    })
     void this.ended.then(() => this.close(new Error('the connection was lost')))
     if (connection.direction === 'outbound') {
       this.#open().then((stream) => this.#greet(stream), (error: Error) => this.close(error))

@@ -29,6 +29,7 @@ export function parseTarget(to: string): Target {
 export class Network {
   readonly #links = new Map<Connection, Link>()
   readonly #dials = new Map<string, Promise<Link>>()
+  #closing?: Error
 
   /** Called when a link to a peer becomes ready, whoever dialled. */
   onLink?: (link: Link) => void
@@ -74,7 +75,8 @@ export class Network {
 
   async close(): Promise<void> {
     const links = [...this.#links.values()]
-    for (const link of links) link.close(new Error('the node is closing'), true)
+    this.#closing = new Error('the node is closing')
+    for (const link of links) link.close(this.#closing, true)
     await Promise.all(links.map((link) => link.ended))
     await this.libp2p.stop()
   }
@@ -83,7 +85,10 @@ export class Network {
     try {
       const link = this.#linkOf(await this.libp2p.dial(multiaddr(address), { force: true }))
       await link.ready
-      return link
+      if (link.hello?.ledger) return link
+      const error = new Error('the peer only makes calls')
+      link.close(error)
+      throw error
     } catch (error) {
       // The transport has no error type for this.
       if (messageOf(error).startsWith('Dialed peer ')) throw new WilcoError('wrong_peer', messageOf(error))
@@ -97,11 +102,11 @@ export class Network {
   #linkOf(connection: Connection): Link {
     const known = this.#links.get(connection)
     if (known) return known
-    if (connection.status !== 'open') throw new Error('the connection was lost')
     const link = new Link(connection, this.host)
     this.#links.set(connection, link)
     link.ready.then(() => this.onLink?.(link), () => undefined)
     void link.ended.then(() => this.#links.delete(connection))
+    if (this.#closing) link.close(this.#closing)
     return link
   }
 }

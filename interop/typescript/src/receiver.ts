@@ -4,7 +4,7 @@ import type { Operation } from './api.js'
 import { clip, type Code } from './errors.js'
 import { EMPTY, type Frame } from './frames.js'
 import type { Draft } from './headers.js'
-import { badOpName, fingerprint, isOpName, Kind } from './ids.js'
+import { fingerprint, Kind } from './ids.js'
 import { Ledger } from './ledger.js'
 import { ACCEPT_AFTER, KEY_RETENTION, MAX_META, MAX_PATH } from './limits.js'
 import type { Host, Link, Question } from './link.js'
@@ -24,8 +24,7 @@ const FULL: Refusal = ['busy', 'the ledger is full']
 const NOT_FOUND: Refusal = ['not_found', 'there is no record of this request']
 
 /** Why a REQUEST is refused whatever the ledger holds. */
-function vet({ op, path, meta, hops }: Frame<'request'>): Refusal | undefined {
-  if (!isOpName(op)) return ['bad_request', clip(badOpName(op))]
+function vet({ path, meta, hops }: Frame<'request'>): Refusal | undefined {
   if (path.length > MAX_PATH) return ['bad_request', `a path of ${path.length} is over the limit of ${MAX_PATH}`]
   const size = Buffer.byteLength(Object.entries(meta).flat().join(''))
   if (size > MAX_META) return ['too_large', `metadata of ${size} bytes is over the limit of ${MAX_META}`]
@@ -69,7 +68,8 @@ export class Receiver implements Host {
       : this.#cancel(asker, frame, record)
     if (!refusal) return
     const [code, message] = refusal
-    refuse(asker, { code, message, ran: isKeyed && record && code !== 'conflict' ? 'unknown' : 'no' }) // R19
+    const mayHaveRun = isRequest ? isKeyed && record && code !== 'conflict' : code === 'busy' // R19, R15
+    refuse(asker, { code, message, ran: mayHaveRun ? 'unknown' : 'no' })
   }
 
   close(): void {
@@ -89,7 +89,7 @@ export class Receiver implements Host {
     const refusal = vet(request)
     if (refusal) return refusal
     const op = this.settings.ops.get(request.op)
-    if (!op) return ['unknown_operation', `there is no operation ${request.op}`]
+    if (!op) return ['unknown_operation', clip(`there is no operation ${JSON.stringify(request.op)}`)]
 
     const print = fingerprint(request.op, request.body)
     const deadline = request.at + wholeMs(request.remaining)

@@ -6,7 +6,8 @@ import { readFileSync } from 'node:fs'
 import { test, type TestContext } from 'node:test'
 import { promisify } from 'node:util'
 import { encodeFrame } from '../src/frames.js'
-import { createNode, Failure, TryLater, type Node, type Options, type Request } from '../src/index.js'
+import { randomId } from '../src/ids.js'
+import { createNode, Failure, TryLater, WilcoError, type Node, type Options, type Request } from '../src/index.js'
 import { MiB } from '../src/limits.js'
 import { PROTOCOL, type Host } from '../src/link.js'
 import { Network, parseTarget } from '../src/network.js'
@@ -107,8 +108,17 @@ test('a chain carries one deadline, trace and cancel', async (t) => {
   assert.equal((request.signal.reason as Error).message, 'enough')
 })
 
+test('a full ledger refuses new work, keeps room for another peer, and still replays', async (t) => {
+  const [greedy, other] = [await start(t), await start(t)]
+  const { to } = await start(t, { listen, allow: [greedy.peer, other.peer], maxRecords: 5, ops: { echo: ({ body }) => body } })
+  for (const key of 'abcd') await greedy.call(to, 'echo', key, { key })
+  await assert.rejects(greedy.call(to, 'echo', '', { timeoutMs: 2000 }), { message: /the ledger is full/ })
+  assert.equal(String(await other.call(to, 'echo', 'room')), 'room')
+  assert.equal(String(await greedy.call(to, 'echo', 'a', { key: 'a' })), 'a')
+})
+
 test('a reset is not taken for the clean end of a stream', async (t) => {
-  const host: Host = { maxBody: MiB, hello: () => ({ version: 1 }), receive: () => undefined }
+  const host: Host = { maxBody: MiB, hello: () => ({ version: 1, ledger: randomId() }), receive: () => undefined }
   const [dialler, listener] = [await Network.start(host, []), await Network.start(host, [listen])]
   t.after(() => Promise.all([dialler.close(), listener.close()]))
   const address = String(listener.libp2p.getMultiaddrs()[0])
@@ -116,10 +126,14 @@ test('a reset is not taken for the clean end of a stream', async (t) => {
   const bulk = await link.connection.newStream(PROTOCOL)
   const { stamp } = link
   // The PONG, with its new stamp, shows that the listener has taken up the stream.
-  while (link.stamp === stamp) {
+  while (link.stamp === stamp && !t.signal.aborted) {
     bulk.send(encodeFrame('ping', { nonce: 1n }))
     await bulk.onDrain()
   }
+  bulk.send(encodeFrame('ping', {}).subarray(0, 3))
+  await bulk.onDrain()
+  await link.connection.newStream(PROTOCOL) // A round trip, for those bytes to be read.
   bulk.abort(new Error('on purpose'))
   await link.ended
+  assert.ok(!(link.error instanceof WilcoError), 'the listener took the reset for a breach')
 })
