@@ -138,6 +138,9 @@ func (c *call) prepare(ctx context.Context) *protocol.Fault {
 	parent := runOf(ctx)
 	err := c.identify(parent)
 	c.tally.kind = c.request.Kind
+	if c.info != nil {
+		c.info.ID = c.request.ID
+	}
 	if err == nil && c.seat.group == nil {
 		c.to, err = c.node.peers.resolve(c.peer)
 	}

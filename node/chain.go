@@ -60,9 +60,18 @@ func (l *lineage) descend(from trace.SpanContext, r *protocol.Request) {
 		return
 	}
 	*l = childOf(from)
+	r.TraceParent, r.TraceState = traceHeaders(l.span)
+}
+
+func traceHeaders(span trace.SpanContext) (parent, state string) {
 	carrier := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), l.span), carrier)
-	r.TraceParent, r.TraceState = carrier["traceparent"], carrier["tracestate"]
+	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), span), carrier)
+	return carrier["traceparent"], carrier["tracestate"]
+}
+
+func spanFrom(parent, state string) trace.SpanContext {
+	carrier := propagation.MapCarrier{"traceparent": parent, "tracestate": state}
+	return trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))
 }
 
 func (l *lineage) spanOf(id ID) trace.SpanContext {
@@ -78,8 +87,7 @@ func (l *lineage) spanOf(id ID) trace.SpanContext {
 func lineageOf(r *protocol.Request) lineage {
 	var caller lineage
 	if r.TraceParent != "" {
-		carrier := propagation.MapCarrier{"traceparent": r.TraceParent, "tracestate": r.TraceState}
-		caller.span = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))
+		caller.span = spanFrom(r.TraceParent, r.TraceState)
 	}
 	return childOf(caller.spanOf(r.ID))
 }

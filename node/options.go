@@ -2,6 +2,7 @@ package node
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node/policy"
@@ -16,6 +17,7 @@ type callOptions struct {
 	keyed       bool
 	stepped     bool
 	keepRunning bool
+	keepAfter   []error
 	meta        protocol.Meta
 	info        *Info
 	progress    func(Event)
@@ -36,8 +38,15 @@ func Key(key string) CallOption { return func(o *callOptions) { o.key, o.keyed =
 func Step(name string) CallOption { return func(o *callOptions) { o.step, o.stepped = name, true } }
 
 // KeepRunning lets the remote work go on when the context is cancelled, so that
-// a later call with the same Key can collect it.
-func KeepRunning() CallOption { return func(o *callOptions) { o.keepRunning = true } }
+// a later call with the same Key can collect it. If causes are given, that holds
+// only for a context that was cancelled with one of them.
+func KeepRunning(causes ...error) CallOption {
+	return func(o *callOptions) { o.keepRunning, o.keepAfter = true, causes }
+}
+
+func (o *callOptions) keeps(cause error) bool {
+	return o.keepRunning && (len(o.keepAfter) == 0 || slices.Contains(o.keepAfter, cause))
+}
 
 // Meta sends metadata, up to 32 KiB, to the handler. It is not compared when a
 // key is used again.
@@ -47,6 +56,7 @@ func Meta(meta map[string]string) CallOption { return func(o *callOptions) { o.m
 func Progress(f func(Event)) CallOption { return func(o *callOptions) { o.progress = f } }
 
 // Report fills in info when the call ends, whether or not it succeeded.
+// Its ID is there before the first chunk.
 func Report(info *Info) CallOption { return func(o *callOptions) { o.info = info } }
 
 // Info is how a call went.
