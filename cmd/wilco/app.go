@@ -1,0 +1,100 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// app is one run of the program: its streams, and the flags of every command.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	home    string // absolute
+	keyFile string
+	verbose bool
+
+	// homeFlag is --home as it was typed, for commands that the user may paste.
+	homeFlag string
+}
+
+// commands are in the order in which help lists them.
+func (a *app) commands() []*cobra.Command {
+	return []*cobra.Command{
+		a.idCommand(),
+		a.serveCommand(),
+
+		a.pingCommand(),
+		a.opsCommand(),
+		a.callCommand(),
+
+		a.versionCommand(),
+	}
+}
+
+// run returns the exit status.
+func (a *app) run(ctx context.Context, args []string) int {
+	begun := false
+	root := a.rootCommand()
+	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+		begun = true
+		return a.settle()
+	}
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !begun {
+		err = usageError{err}
+	}
+	return a.exit(cmd, err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "wilco",
+		Short: "Agents call each other directly, and every failure says whether the work ran",
+		Long: `Agents call each other directly, and every failure says whether the work ran.
+
+PEER is a saved name, a peer ID, ID@host:port or a multiaddr.
+Exit status: 0 done, 1 ran and failed, 2 usage, 3 did not run, 4 unknown.`,
+		Example: `  wilco serve --home b --listen 127.0.0.1:4710 --exec upper='tr a-z A-Z' --allow $(wilco id --home a)
+  wilco call --home a $(wilco id --home b)@127.0.0.1:4710 upper hello`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.homeFlag, "home", "", "the node's `DIR` (default $WILCO_HOME, or ~/.wilco)")
+	flags.StringVar(&a.keyFile, "key-file", "", "take the identity from this `FILE`, which is only read (default $WILCO_KEY_FILE)")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what the node does")
+	_ = root.MarkPersistentFlagDirname("home") // the flag exists
+	root.AddCommand(a.commands()...)
+	return root
+}
+
+// settle fills in what the flags left open.
+func (a *app) settle() (err error) {
+	if a.homeFlag == "" {
+		// The environment's key belongs to the environment's directory.
+		a.keyFile = cmp.Or(a.keyFile, env("WILCO_KEY_FILE"))
+	}
+	if a.home = cmp.Or(a.homeFlag, env("WILCO_HOME")); a.home == "" {
+		user, err := os.UserHomeDir()
+		if err != nil {
+			return usagef("%v; name the node's directory with --home or WILCO_HOME", err)
+		}
+		a.home = filepath.Join(user, ".wilco")
+	}
+	a.home, err = filepath.Abs(a.home)
+	return err
+}
+
+func env(name string) string { return strings.TrimSpace(os.Getenv(name)) }

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/gateway"
+)
+
+// need is what a command asks of the node behind its client.
+type need int
+
+const (
+	// anyNode makes do with a short-lived node that only calls. Many run at once.
+	anyNode need = iota
+	// heldDir needs the ledger or another store in the directory. Short-lived
+	// nodes take turns to hold it.
+	heldDir
+	// servingNode fails unless wilco serve is running.
+	servingNode
+)
+
+// turnWait bounds the wait for short-lived nodes to let go of the directory.
+const turnWait = 30 * time.Second
+
+// client is the API of the node in the directory.
+type client struct {
+	*gateway.Client
+	// local is the short-lived node, or nil if wilco serve is running.
+	local *instance
+}
+
+// withClient calls use with the API of the node that is serving from the
+// directory or, if there is none, with the same API over a short-lived node.
+func (a *app) withClient(ctx context.Context, need need, use func(*client) error) error {
+	c, err := a.connect(ctx, need)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	return use(c)
+}
+
+func (a *app) connect(ctx context.Context, need need) (*client, error) {
+	for begun := time.Now(); ; {
+		api, err := gateway.Dial(ctx, a.home)
+		switch {
+		case err == nil:
+			return &client{Client: api}, nil
+		case !errors.Is(err, gateway.ErrNotServing):
+			return nil, err
+		case need == servingNode:
+			return nil, advise(err, "Start one: %s", a.commandLine("serve"))
+		}
+		local, err := a.startShortLived(ctx, need)
+		if err == nil {
+			return &client{local.api.Client(), local}, nil
+		}
+		if !errors.Is(err, node.ErrDirHeld) || time.Since(begun) > turnWait || !pause(ctx, 20*time.Millisecond) {
+			return nil, err
+		}
+	}
+}
+
+func (c *client) close() {
+	c.Close()
+	if c.local != nil {
+		_ = c.local.close() // the command's outcome is settled, and what it stored is synced
+	}
+}
+
+func (a *app) startShortLived(ctx context.Context, need need) (*instance, error) {
+	cfg, err := a.nodeConfig(slog.LevelError)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.CallOnly = need == anyNode; !cfg.CallOnly {
+		cfg.Listen = nil
+	}
+	in, err := a.open(cfg)
+	if err != nil {
+		return nil, err
+	}
+	if err := in.node.Start(ctx); err != nil {
+		return nil, errors.Join(err, in.close())
+	}
+	return in, nil
+}
+
+// nodeConfig is what every node in the directory starts from, serving or not.
+func (a *app) nodeConfig(level slog.Level) (node.Config, error) {
+	// quic-go would print this by itself, at each start on most Linux systems.
+	err := os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
+	return node.Config{Dir: a.home, KeyFile: a.keyFile, Logger: a.logger(a.stderr, level)}, err
+}
+
+// logger escapes its values, so a peer's text may be among them.
+func (a *app) logger(w io.Writer, level slog.Level) *slog.Logger {
+	if a.verbose {
+		level = slog.LevelDebug
+	}
+	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
+}

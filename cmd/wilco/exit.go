@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wilco-p2p/wilco/node"
+)
+
+// The exit statuses.
+const (
+	exitDone    = 0
+	exitFailed  = 1 // it ran and failed, or a command that makes no call failed
+	exitUsage   = 2
+	exitNotRun  = 3
+	exitUnknown = 4
+)
+
+// usageError is a mistake in the command line, found before anything was sent.
+type usageError struct{ error }
+
+func (u usageError) Unwrap() error { return u.error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// advised is an error with what to do next.
+type advised struct {
+	error
+	advice string
+}
+
+func (a advised) Unwrap() error { return a.error }
+
+func advise(err error, format string, args ...any) error {
+	return advised{err, fmt.Sprintf(format, args...)}
+}
+
+func statusOf(err error) int {
+	e, called := errors.AsType[*node.Error](err)
+	_, misused := errors.AsType[usageError](err)
+	switch {
+	case err == nil:
+		return exitDone
+	case misused, called && e.Code == node.ErrBadRequest && e.Attempts == 0 && e.Ran != node.RanYes:
+		return exitUsage
+	case !called || e.Ran == node.RanYes:
+		return exitFailed
+	case e.Ran == node.RanNo:
+		return exitNotRun
+	}
+	return exitUnknown
+}
+
+// exit explains err, with what to do next, and returns its status.
+func (a *app) exit(cmd *cobra.Command, err error) int {
+	status := statusOf(err)
+	if err == nil {
+		return status
+	}
+	text, advice := err.Error(), ""
+	if e, ok := errors.AsType[*node.Error](err); ok {
+		if advice = a.adviceOn(e); status == exitUsage {
+			text = e.Message
+		}
+	}
+	if status == exitUsage {
+		advice = fmt.Sprintf("usage: %s; see %s --help", cmd.UseLine(), cmd.CommandPath())
+	}
+	if own, ok := errors.AsType[advised](err); ok {
+		advice = own.advice
+	}
+	a.notef("wilco: %s", strings.Join(strings.Fields(text), " "))
+	for line := range strings.Lines(advice) {
+		a.notef("  %s", strings.TrimSuffix(line, "\n"))
+	}
+	return status
+}

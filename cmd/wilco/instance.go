@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"slices"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/gateway"
+)
+
+// instance is a node with all that this program puts around it, whether it
+// serves or lasts for one command.
+type instance struct {
+	node *node.Node
+	api  *gateway.Gateway
+	log  *slog.Logger
+
+	closers []func() error
+}
+
+// open builds an instance, whose node has yet to start.
+func (a *app) open(cfg node.Config) (*instance, error) {
+	n, err := node.New(cfg)
+	if err != nil {
+		return nil, err
+	}
+	in := &instance{node: n, log: cfg.Logger}
+	in.onClose(n.Close)
+
+	api := gateway.Config{Node: n, MaxBody: cfg.Limits.Body, Logger: cfg.Logger}
+	in.api = gateway.New(api)
+	return in, nil
+}
+
+// onClose adds to what close does. The last that is added runs first.
+func (in *instance) onClose(f func() error) { in.closers = append(in.closers, f) }
+
+func (in *instance) close() error {
+	var errs []error
+	for _, f := range slices.Backward(in.closers) {
+		errs = append(errs, f())
+	}
+	return errors.Join(errs...)
+}

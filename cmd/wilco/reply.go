@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/wilco-p2p/wilco/internal/safe"
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/gateway"
+)
+
+// replyFlags are those of a command that prints a reply.
+type replyFlags struct{ asJSON, quiet bool }
+
+func (f *replyFlags) add(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print one JSON object, with the reply or the error")
+	cmd.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print no progress")
+}
+
+// fetchReply gets a reply, as gateway.Client.Call does.
+type fetchReply func(w io.Writer, progress func(gateway.Event)) (gateway.Info, error)
+
+// printReply passes a reply on byte for byte, except to a terminal.
+func (a *app) printReply(f replyFlags, fetch fetchReply) error {
+	p := &progress{app: a, quiet: f.quiet, said: map[string]time.Time{}}
+	if f.asJSON {
+		return a.printReplyJSON(fetch, p.tell)
+	}
+	w, end := a.stdout, func() {}
+	if file, ok := w.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		screen := &screen{Writer: safe.NewWriter(w)}
+		w, end = screen, screen.end
+	}
+	info, err := fetch(w, p.tell)
+	end()
+	if info.Replayed && info.Attempts <= 1 {
+		p.say("replayed", "request %v was already done; this is its recorded result", info.ID)
+	}
+	return err
+}
+
+// screen shows a reply on a terminal, on which it cannot act.
+type screen struct {
+	*safe.Writer
+	midLine bool
+}
+
+func (s *screen) Write(p []byte) (int, error) {
+	s.midLine = !bytes.HasSuffix(p, []byte("\n"))
+	return s.Writer.Write(p)
+}
+
+// end leaves the cursor at the start of a line.
+func (s *screen) end() {
+	if s.midLine {
+		fmt.Fprintln(s)
+	}
+}
+
+func (a *app) printReplyJSON(fetch fetchReply, progress func(gateway.Event)) error {
+	reply := &boundedBuffer{limit: a.maxBody()}
+	info, err := fetch(reply, progress)
+	if statusOf(err) == exitUsage {
+		return err
+	}
+	if reply.over {
+		err = advise(tooLarge(node.RanYes, "the reply is over the %d bytes that --json holds", reply.limit), "Without --json, a reply may have any length.")
+	}
+	result := struct {
+		OK  bool     `json:"ok"`
+		Ran node.Ran `json:"ran"`
+		gateway.Info
+		gateway.Data
+		Error *gateway.Problem `json:"error,omitempty"`
+	}{OK: err == nil, Ran: node.RanYes, Info: info, Data: gateway.DataOf(reply.bytes)}
+	if err != nil {
+		result.Error = gateway.ProblemOf(err)
+		result.Ran = result.Error.Ran
+	}
+	return cmp.Or(a.printJSON(result), err)
+}
+
+type boundedBuffer struct {
+	bytes []byte
+	limit int
+	over  bool
+}
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if b.over = len(b.bytes)+len(p) > b.limit; b.over {
+		return 0, io.ErrShortWrite
+	}
+	b.bytes = append(b.bytes, p...)
+	return len(p), nil
+}
+
+func tooLarge(ran node.Ran, format string, args ...any) error {
+	return &node.Error{Code: node.ErrTooLarge, Ran: ran, Message: fmt.Sprintf(format, args...)}
+}
+
+// repeatAfter is how long progress keeps quiet about what it has already said.
+const repeatAfter = 30 * time.Second
+
+// progress tells why a call is taking its time.
+type progress struct {
+	*app
+	quiet bool
+	said  map[string]time.Time // by topic, of which there are as many as codes
+}
+
+func (p *progress) tell(e gateway.Event) {
+	switch {
+	case e.Kind == gateway.EventQueued:
+		p.say("queued", "request %v is queued at the peer", e.ID)
+	case e.Kind == gateway.EventRetry:
+		p.say(string(e.Error.Code), "retrying after %s: %s", e.Error.Code, e.Error.Detail)
+	case e.Kind == gateway.EventRunning && (len(p.said) > 0 || p.verbose):
+		p.say("running", "request %v is running", e.ID)
+	}
+}
+
+func (p *progress) say(topic, format string, args ...any) {
+	if last, said := p.said[topic]; p.quiet || said && time.Since(last) < repeatAfter {
+		return
+	}
+	p.said[topic] = time.Now()
+	p.notef("wilco: "+format, args...)
+}

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/gateway"
+)
+
+// server is one run of wilco serve.
+type server struct {
+	*app
+	*instance
+	settings
+
+	flags *pflag.FlagSet
+	cfg   node.Config
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	s := &server{app: a}
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run this node: serve operations, and carry the other commands' calls",
+		Long: `Run this node. Nobody may call it until allowed. While it runs, the other commands go
+through its socket. SIGTERM or Ctrl-C lets running work finish; a second one stops it now.
+
+Each flag may instead be set in the environment, as WILCO_LISTEN for --listen.`,
+		Example: `  wilco serve --listen 127.0.0.1:4710 --exec upper='tr a-z A-Z' --allow 12D3KooW…
+  wilco serve --exec report=./report.sh --timeout report=1h --idempotent report --allow planner`,
+		Args: arguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			s.flags = cmd.LocalNonPersistentFlags()
+			if err := fillFromEnv(s.flags); err != nil {
+				return err
+			}
+			return s.run(cmd.Context())
+		},
+	}
+	s.addFlags(cmd.Flags())
+	_ = cmd.RegisterFlagCompletionFunc("allow", a.completePeer) // the flag exists
+	return cmd
+}
+
+func (s *server) run(ctx context.Context) (err error) {
+	if err := s.configure(); err != nil {
+		return err
+	}
+	if s.instance, err = s.hold(ctx); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.close()) }()
+	if err := s.start(ctx); err != nil {
+		return err
+	}
+	s.greet()
+	<-ctx.Done()
+	return s.drain(insisted(ctx))
+}
+
+// configure turns the settings into the node's Config.
+func (s *server) configure() (err error) {
+	if s.cfg, err = s.nodeConfig(slog.LevelInfo); err != nil {
+		return err
+	}
+	if err := s.check(); err != nil {
+		return err
+	}
+	if len(s.Listen) > 0 || len(s.cfg.Listen) == 0 {
+		s.cfg.Listen = s.Listen
+	}
+	s.cfg.DrainTimeout = cmp.Or(s.DrainTimeout, s.cfg.DrainTimeout)
+	s.addPools(&s.cfg)
+	return nil
+}
+
+// hold opens the node, waiting out a short-lived one that has the directory.
+func (s *server) hold(ctx context.Context) (*instance, error) {
+	for begun := time.Now(); ; {
+		if api, err := gateway.Dial(ctx, s.home); err == nil {
+			api.Close()
+			return nil, advise(node.ErrDirHeld, "Stop the node in %s, or give this one another --home.", s.home)
+		}
+		in, err := s.openWithLedger(ctx)
+		if !errors.Is(err, node.ErrDirHeld) || time.Since(begun) > turnWait || !pause(ctx, 100*time.Millisecond) {
+			return in, err
+		}
+	}
+}
+
+func (s *server) openWithLedger(ctx context.Context) (_ *instance, err error) {
+	if s.cfg.Ledger, err = openLedger(ctx, s.Ledger, &s.cfg); err != nil {
+		return nil, err
+	}
+	in, err := s.open(s.cfg)
+	if err != nil && s.cfg.Ledger != nil {
+		_ = s.cfg.Ledger.Close() // it was never used
+	}
+	return in, err
+}
+
+// start opens the API's sockets first, so that a handler that calls out finds
+// them, and answers on them last, when there is a node to call with.
+func (s *server) start(ctx context.Context) error {
+	for _, peer := range s.Allow {
+		if err := s.node.Allow(peer); err != nil {
+			return usagef("--allow: %v", err)
+		}
+	}
+	if err := s.handleOps(); err != nil {
+		return err
+	}
+	serveAPI, err := s.listenAPI()
+	if err != nil {
+		return err
+	}
+	if err := s.node.Start(ctx); err != nil {
+		return advise(err, "Choose another address with --listen.")
+	}
+	serveAPI()
+	return nil
+}
+
+// drain keeps the API up, for the calls that running work still makes.
+func (s *server) drain(ctx context.Context) error {
+	s.notef("wilco: finishing the work that is running; signal again to stop now")
+	if ctx.Err() != nil {
+		return s.node.Close()
+	}
+	return s.node.Shutdown(ctx)
+}
+
+// childEnv is the environment of the operator's commands, in which wilco means
+// this node. The node's own settings, which may hold secrets, are left out.
+func (s *server) childEnv() []string {
+	own := []string{apiTokenVar}
+	s.flags.VisitAll(func(f *pflag.Flag) { own = append(own, envName(f.Name)) })
+	vars := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(own, name)
+	})
+	return append(vars, "WILCO_HOME="+s.home, "WILCO_SOCKET="+gateway.SocketPath(s.home))
+}

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// greet says where the node listens, and how to call it.
+func (s *server) greet() {
+	addrs, ops := s.node.Addrs(), slices.Sorted(maps.Keys(s.Ops))
+	for _, addr := range addrs {
+		s.printf("listening on %s", addr)
+	}
+	if len(addrs) == 0 {
+		s.printf("running as %s, which only dials; --listen lets peers reach it", s.node.ID())
+	}
+	for _, name := range ops {
+		s.printf("serving %s (%s)", name, s.Ops[name].Backend.kind)
+	}
+	if len(ops) > 0 && len(addrs) > 0 {
+		s.printf("try: wilco call %s %s hello", shellQuote(farthest(addrs)), ops[0])
+	}
+	if len(ops) > 0 && !s.allowsAnyone() {
+		s.notef("wilco: warning: nobody is allowed to call this node; add --allow with what wilco id prints for the caller")
+	}
+	s.printf("ready")
+}
+
+func (s *server) allowsAnyone() bool { return len(s.Allow)+len(s.cfg.Allow)+len(s.cfg.Grants) > 0 }
+
+// farthest prefers an address that also works from another machine.
+func farthest(addrs []string) string {
+	i := slices.IndexFunc(addrs, func(addr string) bool {
+		return !strings.Contains(addr, "@127.") && !strings.Contains(addr, "@[::1]")
+	})
+	return addrs[max(i, 0)]
+}

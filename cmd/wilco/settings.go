@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// settings is all that wilco serve can be told.
+type settings struct {
+	Listen       []string
+	Allow        []string
+	Ledger       string
+	DrainTimeout time.Duration
+
+	// API is the TCP address of the local API, if it has one.
+	API string
+
+	Ops map[string]*opSettings
+}
+
+// opSettings describes one operation.
+type opSettings struct {
+	// Backend does the work.
+	Backend     backend
+	Idempotent  bool
+	Timeout     time.Duration
+	Concurrency int
+}
+
+// addFlags binds the flags, each of which is also a variable: see fillFromEnv.
+func (s *settings) addFlags(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	flags.Var(words(&s.Listen), "listen", "listen at `HOST:PORT`, on both UDP and TCP (default :4710)")
+	flags.Var(words(&s.Allow), "allow", "let `PEER` call every operation")
+
+	flags.Var(s.backendFlag(execBackend), "exec", "serve `OP=COMMAND`: the body is its stdin, and its stdout the reply")
+
+	flags.Var(each(s.setIdempotent), "idempotent", "running `OP` twice does no harm, so it may start again after a crash")
+	flags.Var(perOp(s.setTimeout), "timeout", "the deadline of calls that set none, as `OP=DURATION` (default 10m)")
+	flags.Var(perOp(s.setConcurrency), "concurrency", "how many run at once, as `OP=N` (default 64 for a command)")
+
+	flags.StringVar(&s.Ledger, "ledger", "", "`WHERE` requests are remembered: disk (the default), memory or postgres://…")
+	flags.Var(duration{&s.DrainTimeout}, "drain-timeout", "how long running work may go on after SIGTERM (default 30s)")
+	flags.StringVar(&s.API, "api", "", "also offer the local API on TCP at `HOST:PORT`, with a token")
+}
+
+// op returns the settings of an operation, which it adds if need be.
+func (s *settings) op(name string) *opSettings {
+	if s.Ops == nil {
+		s.Ops = map[string]*opSettings{}
+	}
+	if s.Ops[name] == nil {
+		s.Ops[name] = &opSettings{}
+	}
+	return s.Ops[name]
+}
+
+// backendFlag is the OP=VALUE flag of one kind of backend.
+func (s *settings) backendFlag(parse func(value string) (backend, error)) each {
+	return perOp(func(op, value string) (err error) {
+		if s.op(op).Backend.handler != nil {
+			return fmt.Errorf("operation %q is given twice", op)
+		}
+		s.op(op).Backend, err = parse(value)
+		return err
+	})
+}
+
+func (s *settings) setIdempotent(ops string) error {
+	for op := range strings.FieldsSeq(ops) {
+		s.op(op).Idempotent = true
+	}
+	return nil
+}
+
+func (s *settings) setTimeout(op, value string) (err error) {
+	s.op(op).Timeout, err = gateway.ParseDuration(value)
+	return err
+}
+
+func (s *settings) setConcurrency(op, value string) (err error) {
+	if s.op(op).Concurrency, err = strconv.Atoi(value); err != nil || s.op(op).Concurrency < 1 {
+		return errors.New("the concurrency is a whole number, at least 1")
+	}
+	return nil
+}
+
+// maxOps leaves room in HELLO for the node's own operations.
+const maxOps = 384
+
+func (s *settings) check() error {
+	if len(s.Ops) > maxOps {
+		return usagef("there are %d operations, and a node serves at most %d", len(s.Ops), maxOps)
+	}
+	for name, op := range s.Ops {
+		switch {
+		case op.Backend.handler == nil:
+			return usagef("operation %q has settings, but nothing serves it; add --exec %s=COMMAND, or check its spelling", name, name)
+		case strings.HasPrefix(name, protocol.ReservedPrefix):
+			return usagef("operation %q: names that begin with %q are reserved", name, protocol.ReservedPrefix)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,115 @@
+package gateway
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+)
+
+// patience is how long past a cancel or a timeout the local node has to say
+// what came of the call.
+const patience = 5 * time.Second
+
+var errNoAnswer = errors.New("the local node did not say what became of the call")
+
+// Call makes a call and copies its reply to w as it arrives. progress, if not
+// nil, hears that the call is queued, running or being retried.
+//
+// When ctx ends, the remote work is cancelled, keyed or not, and the error says
+// whether it ran. When w fails, the client hangs up.
+func (c *Client) Call(ctx context.Context, q Request, w io.Writer, progress func(Event)) (Info, error) {
+	if err := q.Check(); err != nil {
+		return Info{}, err
+	}
+	return c.follow(ctx, http.MethodPost, pathOf("stream", q.Peer, q.Op), &q, w, progress)
+}
+
+// follow reads the framed stream of a route that answers by Gateway.relay.
+func (c *Client) follow(ctx context.Context, method, path string, q *Request, w io.Writer, progress func(Event)) (Info, error) {
+	if ctx.Err() != nil {
+		return Info{}, q.Unsent(refused(node.ErrCancelled, "%v", context.Cause(ctx)))
+	}
+	line, hangUp := outlast(ctx)
+	defer hangUp()
+	header := q.header()
+	header.Set("Accept", framesType)
+	res, err := c.do(line, method, path, header, q.Body)
+	if errors.Is(err, node.ErrClosed) {
+		err = q.Unsent(err)
+	}
+	if err != nil {
+		return Info{}, q.name(err, node.ID{})
+	}
+	defer res.Body.Close()
+	defer context.AfterFunc(ctx, func() {
+		query := url.Values{"reason": {context.Cause(ctx).Error()}}
+		// The stream tells the outcome, also if this comes too late.
+		_ = c.exchange(line, http.MethodDelete, pathOf("streams", res.Header.Get(headerHandle))+"?"+query.Encode(), nil, nil)
+	})()
+	info, err := readEvents(line, res.Body, w, progress)
+	return info, q.name(err, info.ID)
+}
+
+// outlast returns a context that ends a little after ctx.
+func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(patience):
+			cancel(errNoAnswer)
+		case <-longer.Done():
+		}
+	})
+	return longer, func() { stop(); cancel(nil) }
+}
+
+// name says which call an error of the client's own making is about.
+func (q *Request) name(err error, id node.ID) error {
+	if e, ok := errors.AsType[*node.Error](err); ok && e.Peer == "" {
+		e.Peer, e.Op, e.ID = q.Peer, q.Op, cmp.Or(e.ID, id)
+	}
+	return err
+}
+
+func readEvents(ctx context.Context, body io.Reader, w io.Writer, progress func(Event)) (info Info, _ error) {
+	in := bufio.NewReaderSize(body, 64<<10)
+	var chunk []byte
+	for {
+		var e Event
+		line, err := in.ReadBytes('\n')
+		if err == nil {
+			err = json.Unmarshal(line, &e)
+		}
+		if err == nil {
+			chunk = append(chunk[:0], make([]byte, max(e.Size, 0))...)
+			_, err = io.ReadFull(in, chunk)
+		}
+		if err != nil {
+			return info, lost(ctx, err)
+		}
+		if info.ID = cmp.Or(e.ID, info.ID); e.Info != nil {
+			info = *e.Info
+		}
+		switch {
+		case e.Kind == EventDone:
+			_, _ = in.WriteTo(io.Discard) // frees the connection for the next call
+			return info, nil
+		case e.Kind == EventError && e.Error != nil:
+			return info, e.Error.Err()
+		case e.Kind == EventData:
+			if _, err := w.Write(chunk); err != nil {
+				return info, &node.Error{Code: node.ErrCancelled, Ran: node.RanYes, Message: "the reply could not be passed on: " + err.Error()}
+			}
+		case progress != nil:
+			progress(e)
+		}
+	}
+}

@@ -1,0 +1,126 @@
+// Package gateway is a node's local HTTP API, and a Go client for it.
+//
+// Whoever can reach a [Gateway] acts as its node. [Listen] opens the socket in
+// the node's directory, which only its owner can use; on TCP, put [Guard] in
+// front. openapi.yaml describes every route.
+package gateway
+
+import (
+	"cmp"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Config is what a Gateway offers. Only Node is required.
+type Config struct {
+	Node *node.Node
+	// MaxBody is the longest request body. The default is 16 MiB.
+	MaxBody int
+	// Logger gets the HTTP server's complaints. The default is slog.Default.
+	Logger *slog.Logger
+}
+
+// Gateway is the local API as an http.Handler.
+type Gateway struct {
+	cfg     Config
+	node    *node.Node
+	mux     *http.ServeMux
+	pending pending
+}
+
+// route is one operation of the API. An error that serve returns, before it has
+// written anything, becomes a Problem.
+type route struct {
+	pattern string
+	serve   func(http.ResponseWriter, *http.Request) error
+}
+
+// routes is the whole API. Each has its entry in openapi.yaml.
+func (g *Gateway) routes() []route {
+	return []route{
+		{"POST /v1/call/{peer}/{op...}", g.call},
+		{"POST /v1/stream/{peer}/{op...}", g.stream},
+		{"DELETE /v1/streams/{handle}", g.cancelStream},
+
+		{"GET /v1/ping/{peer}", g.ping},
+
+		{"GET " + healthPath, g.health},
+		{"GET " + readyPath, g.ready},
+		{"GET /v1/node", g.self},
+		{"GET /v1/openapi.yaml", g.openAPI},
+	}
+}
+
+// New returns the API of cfg.Node, which the caller starts and closes.
+func New(cfg Config) *Gateway {
+	cfg.MaxBody = cmp.Or(cfg.MaxBody, protocol.DefaultMaxBody)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	g := &Gateway{cfg: cfg, node: cfg.Node, mux: http.NewServeMux()}
+	for _, route := range g.routes() {
+		g.mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
+			if err := route.serve(w, r); err != nil {
+				ProblemOf(err).write(w)
+			}
+		})
+	}
+	g.mux.HandleFunc("/", g.noRoute)
+	return g
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Cache-Control", "no-store")
+	g.mux.ServeHTTP(w, r)
+}
+
+// noRoute answers what the mux would, as a Problem.
+func (g *Gateway) noRoute(w http.ResponseWriter, r *http.Request) {
+	other := r.Clone(r.Context())
+	for _, other.Method = range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodDelete} {
+		if _, pattern := g.mux.Handler(other); pattern != "/" {
+			w.Header().Add("Allow", other.Method)
+		}
+	}
+	if method := w.Header().Get("Allow"); method != "" {
+		refusal(http.StatusMethodNotAllowed, node.ErrBadRequest, "%s takes %s, not %s", r.URL.Path, method, r.Method).write(w)
+		return
+	}
+	refusal(http.StatusNotFound, node.ErrBadRequest, "there is no route %s; GET /v1/openapi.yaml lists them", r.URL.Path).write(w)
+}
+
+// Server returns an HTTP server for h, which is g or wraps it.
+func (g *Gateway) Server(h http.Handler) *http.Server {
+	return &http.Server{
+		Handler:           h,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(g.cfg.Logger.Handler(), slog.LevelWarn),
+	}
+}
+
+// writeJSON answers 200 with v.
+func writeJSON(w http.ResponseWriter, v any) error {
+	text, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(append(text, '\n')) // a client that has left needs no Problem
+	return nil
+}
+
+// Millis is a duration that JSON carries as a number of milliseconds.
+type Millis float64
+
+// ToMillis keeps d to the microsecond.
+func ToMillis(d time.Duration) Millis { return Millis(d.Microseconds()) / 1000 }
+
+// Duration is m as Go counts it.
+func (m Millis) Duration() time.Duration {
+	return time.Duration(m * Millis(time.Millisecond)).Round(time.Microsecond)
+}

@@ -1,0 +1,241 @@
+openapi: 3.1.0
+info:
+  title: Wilco local API
+  version: "1"
+  description: >-
+    Makes calls as the node that serves it. It is on the socket `api.sock` in the node's directory,
+    which needs no token, and with `wilco serve --api HOST:PORT` on TCP, which does.
+  license: { name: Apache-2.0, identifier: Apache-2.0 }
+servers:
+  - url: http://wilco
+    description: Over the socket, any host name will do.
+security:
+  - {}
+  - token: []
+
+paths:
+  /v1/call/{peer}/{op}:
+    post:
+      operationId: call
+      summary: Run an operation and return its whole reply, of up to 16 MiB
+      description: Hanging up cancels the work, unless the call has a key or a step name.
+      parameters: &call
+        - $ref: "#/components/parameters/Peer"
+        - $ref: "#/components/parameters/Op"
+        - $ref: "#/components/parameters/Key"
+        - $ref: "#/components/parameters/Step"
+        - $ref: "#/components/parameters/Timeout"
+        - $ref: "#/components/parameters/Context"
+        - $ref: "#/components/parameters/Meta"
+        - $ref: "#/components/parameters/TraceParent"
+        - $ref: "#/components/parameters/TraceState"
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200":
+          description: The reply, byte for byte.
+          headers:
+            Wilco-Request-Id: { schema: { $ref: "#/components/schemas/ID" } }
+            Wilco-Trace-Id: { schema: { type: string } }
+            Wilco-Replayed: { description: The result came from the peer's ledger., schema: { type: boolean } }
+            Wilco-Meta: { description: "The reply's metadata, as a=1&b=2.", schema: { type: string } }
+          content:
+            application/octet-stream: {}
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/stream/{peer}/{op}:
+    post:
+      operationId: stream
+      summary: Run an operation and return its reply as it is written, at any length
+      description: Hanging up cancels the work, unless the call has a key or a step name.
+      parameters: *call
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200": { $ref: "#/components/responses/Stream" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/streams/{handle}:
+    delete:
+      operationId: cancelStream
+      summary: Cancel the work behind a framed stream, keyed or not
+      description: The stream's last event says what came of it.
+      parameters:
+        - { name: handle, in: path, required: true, description: The stream's Wilco-Stream header., schema: { type: string } }
+        - { name: reason, in: query, description: Told to the handler., schema: { type: string } }
+      responses:
+        "204": { description: The cancel is on its way. }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/ping/{peer}:
+    get:
+      operationId: ping
+      summary: Measure one round trip, and list the operations that this node may call
+      parameters:
+        - $ref: "#/components/parameters/Peer"
+        - $ref: "#/components/parameters/Timeout"
+      responses:
+        "200":
+          description: The peer answered.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Pong" } }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /healthz:
+    get:
+      operationId: health
+      summary: Whether the process answers
+      security: []
+      responses:
+        "200": { description: It does. }
+
+  /readyz:
+    get:
+      operationId: ready
+      summary: Whether the node takes new work
+      security: []
+      responses:
+        "200": { description: It does. }
+        "503": { $ref: "#/components/responses/Problem" }
+
+  /v1/node:
+    get:
+      operationId: self
+      summary: This node's peer ID and addresses
+      responses:
+        "200":
+          description: The node.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Self" } }
+
+  /v1/openapi.yaml:
+    get:
+      operationId: openAPI
+      summary: This document
+      responses:
+        "200":
+          description: The document.
+          content:
+            application/yaml: {}
+
+components:
+  securitySchemes:
+    token: { type: http, scheme: bearer }
+
+  parameters:
+    Peer:
+      { name: peer, in: path, required: true, schema: { type: string },
+        description: "A saved name, a peer ID, ID@host:port, or a percent-encoded multiaddr." }
+    Op: { name: op, in: path, required: true, schema: { type: string, pattern: "^[A-Za-z0-9._/:-]{1,128}$" } }
+    Key:
+      { name: Idempotency-Key, in: header, schema: { type: string },
+        description: "Calls of one operation with one key are one request. Quotes around it are optional." }
+    Step:
+      { name: Wilco-Step, in: header, schema: { type: string },
+        description: "A key within the request of Wilco-Context, so that a re-run does not repeat the step." }
+    Timeout:
+      { name: Wilco-Timeout, in: header, schema: { type: string, examples: [250ms, "30", 1h30m] },
+        description: "One deadline for every attempt and hop. A bare number is seconds." }
+    Context:
+      { name: Wilco-Context, in: header, schema: { type: string },
+        description: "The value that a served request came with. The call inherits its deadline, trace, hops and cancel." }
+    Meta: { name: Wilco-Meta, in: header, schema: { type: string }, description: "Metadata for the handler, as a=1&b=2." }
+    TraceParent: { name: traceparent, in: header, schema: { type: string }, description: W3C trace context. }
+    TraceState: { name: tracestate, in: header, schema: { type: string }, description: W3C trace context. }
+
+  requestBodies:
+    Bytes:
+      description: The request, byte for byte, of up to 16 MiB. Its Content-Type is ignored.
+      content:
+        application/octet-stream: {}
+
+  responses:
+    Problem:
+      description: The request failed. `ran` says whether it is safe to do the work some other way.
+      content:
+        application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } }
+    Stream:
+      description: >-
+        The reply, in the form that Accept names. Plain bytes are the default: a failure after the
+        first of them aborts the response. The framed forms end with a `done` or an `error` event.
+      headers:
+        Wilco-Request-Id: { description: With plain bytes., schema: { $ref: "#/components/schemas/ID" } }
+        Wilco-Stream: { description: "With a framed form: the handle by which to cancel.", schema: { type: string } }
+      content:
+        application/octet-stream: {}
+        application/x-ndjson: { schema: { $ref: "#/components/schemas/Event" } }
+        text/event-stream: { schema: { $ref: "#/components/schemas/Event" } }
+        application/vnd.wilco.frames: { schema: { $ref: "#/components/schemas/Event" } }
+
+  schemas:
+    ID: { type: string, pattern: "^[0-9a-f]{32}$" }
+    Code:
+      enum: [failed, panic, cancelled, deadline, interrupted, gone, bad_request, too_large,
+             busy, draining, stale, not_found, denied, unknown_operation, conflict, ledger_changed, hop_limit, deadlock,
+             unreachable, wrong_peer, protocol, circuit_open, invalid_reply, closed]
+    Problem:
+      type: object
+      required: [type, title, status, detail, code, ran]
+      properties:
+        type: { type: string }
+        title: { type: string }
+        status: { type: integer }
+        detail: { type: string, description: May be a peer's text. Escape it before you show it. }
+        code: { $ref: "#/components/schemas/Code" }
+        ran: { enum: ["no", "yes", unknown] }
+        peer: { type: string }
+        op: { type: string }
+        id: { $ref: "#/components/schemas/ID" }
+        attempts: { type: integer }
+        retry_after_ms: { type: number }
+        origin:
+          type: object
+          description: Where down the chain the failure began.
+          properties:
+            code: { $ref: "#/components/schemas/Code" }
+            peer: { type: string }
+            op: { type: string }
+    Event:
+      type: object
+      required: [event]
+      properties:
+        event: { enum: [queued, running, retry, data, done, error] }
+        id: { $ref: "#/components/schemas/ID" }
+        text: { type: string, description: A chunk that is UTF-8. }
+        base64: { type: string, contentEncoding: base64, description: A chunk that is not. }
+        size: { type: integer, description: "In application/vnd.wilco.frames: how many raw bytes follow the line." }
+        wait_ms: { type: number, description: The pause before a retry. }
+        error: { $ref: "#/components/schemas/Problem" }
+        info: { $ref: "#/components/schemas/Info" }
+    Info:
+      type: object
+      properties:
+        id: { $ref: "#/components/schemas/ID" }
+        peer: { type: string }
+        trace_id: { type: string }
+        attempts: { type: integer }
+        replayed: { type: boolean }
+        took_ms: { type: number }
+        queued_ms: { type: number }
+        worked_ms: { type: number }
+        meta: { type: object, additionalProperties: { type: string } }
+    Pong:
+      type: object
+      properties:
+        peer: { type: string }
+        rtt_ms: { type: number }
+        addr: { type: string }
+        relayed: { type: boolean }
+        trusted: { type: boolean, description: The peer has granted this node something. }
+        draining: { type: boolean }
+        ops: { type: array, items: { $ref: "#/components/schemas/Op" } }
+    Op:
+      type: object
+      properties:
+        name: { type: string }
+        timeout_ms: { type: number }
+        idempotent: { type: boolean }
+    Self:
+      type: object
+      properties:
+        id: { type: string }
+        addrs: { type: array, items: { type: string } }
+        ready: { type: boolean }
