@@ -19,6 +19,14 @@ import (
 
 var errClosed = errors.New("the link closed")
 
+// lost marks the error of a stream, which the testee may cause at any moment by closing the link.
+func lost(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %q", errClosed, err.Error())
+}
+
 // A link is one connection to the testee. By itself it only answers PINGs and
 // refuses other protocols; all else is up to the case.
 type link struct {
@@ -91,7 +99,7 @@ func (l *link) open(bulk bool, others ...string) (*quic.Stream, error) {
 	defer cancel()
 	stream, err := l.conn.OpenStreamSync(ctx)
 	if err != nil {
-		return nil, err
+		return nil, lost(err)
 	}
 	proposals, answers := []string{plain.Multistream}, []string{plain.Multistream}
 	for _, other := range others {
@@ -185,10 +193,7 @@ func (l *link) write(stream *quic.Stream, b []byte) error {
 	if err == nil {
 		_, err = stream.Write(b)
 	}
-	if err != nil {
-		return fmt.Errorf("%w: %q", errClosed, err.Error())
-	}
-	return nil
+	return lost(err)
 }
 
 // await waits for done, unless the link closes first.

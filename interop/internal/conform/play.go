@@ -219,7 +219,7 @@ func (l *link) do(s step) error {
 	case "end":
 		l.writing.Lock()
 		defer l.writing.Unlock()
-		return l.control.Close()
+		return lost(l.control.Close())
 	case "reset":
 		l.held.CancelWrite(0)
 	case "mute":

@@ -4,7 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/hex"
-	"fmt"
+	"errors"
 	"strconv"
 	"time"
 
@@ -139,7 +139,7 @@ func (l *link) sync() error {
 func (l *link) propose(other string) error {
 	stream, err := l.conn.OpenStream()
 	if err != nil {
-		return err
+		return lost(err)
 	}
 	defer stream.CancelRead(0)
 	defer stream.CancelWrite(0)
@@ -149,8 +149,8 @@ func (l *link) propose(other string) error {
 	if err == nil {
 		err = plain.Expect(bufio.NewReader(stream), plain.Multistream, plain.NotAvailable)
 	}
-	if err != nil {
-		return fmt.Errorf("proposing %s: %w", other, err)
+	if errors.Is(err, plain.ErrMessage) {
+		return err
 	}
-	return nil
+	return lost(err)
 }
