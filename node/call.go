@@ -266,7 +266,9 @@ func (c *call) emit(e *Event) {
 	e.Op, e.ID, e.Attempts = c.request.Op, c.request.ID, c.tally.sent
 	e.Start, e.Took = c.start, time.Since(c.start)
 	e.Span, e.Parent = c.lineage.spanOf(c.request.ID), c.lineage.parent
-	e.Peer = c.peerID()
+	if c.to != nil {
+		e.Peer, e.Address = c.to.id, c.to.text
+	}
 	if c.progress != nil {
 		c.progress(*e)
 	}

@@ -33,12 +33,15 @@ const (
 // Event is something that happened in a node. It never holds a body.
 type Event struct {
 	Kind EventKind
-	// Peer is a peer ID.
-	Peer string
-	Op   string
-	ID   ID
+	// Peer is a peer ID, and Address what a call was given to reach it by.
+	Peer, Address string
+	Op            string
+	ID            ID
 	// Err is nil for a success.
 	Err *Error
+	// Stray marks a request that Peer had no grant for, or whose Op does not
+	// exist. Anyone can make up any number of such peers and operations.
+	Stray bool
 
 	// Span identifies the call or run in its trace, and Parent what caused it.
 	Span   trace.SpanContext

@@ -49,6 +49,7 @@ func (g grant) covers(op string) bool {
 type target struct {
 	transport.Address
 	*remote
+	text string // of the Address
 }
 
 // remote is what the calls to one peer share.
@@ -168,7 +169,7 @@ func (p *peers) resolve(peer string) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &target{addr, &remote{id: addr.Peer.String()}}
+	t := &target{addr, &remote{id: addr.Peer.String()}, addr.String()}
 	if known, ok, _ := p.remotes.PeekOrAdd(addr.Peer, t.remote); ok {
 		t.remote = known
 	}

@@ -15,7 +15,8 @@ import (
 // all apply: the more particular overrides the less, and the call's own options
 // override both. Queued sends take no route.
 type Route struct {
-	// Peer is a peer or a group, as calls name it. Empty matches any, as does an empty Op.
+	// Peer is a peer or a group, as calls name it. Empty matches any, and an
+	// empty Op any of the program's own.
 	Peer, Op string
 	// Options are any of Timeout, Share, Through, WithBreaker, Check, Hedge,
 	// Fallbacks, Reserve and Meta.
@@ -127,7 +128,7 @@ func (n *Node) checkPlan(p *plan) error {
 func (n *Node) routedCall(peer, op string, body []byte, opts []CallOption) *call {
 	c := n.newCall(peer, op, body, nil)
 	for i := range n.routes {
-		if r := &n.routes[i]; (r.Peer == "" || r.Peer == peer) && (r.Op == "" || r.Op == op) {
+		if r := &n.routes[i]; (r.Peer == "" || r.Peer == peer) && (r.Op == "" && !reserved(op) || r.Op == op) {
 			c.apply(r.Options)
 		}
 	}

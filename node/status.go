@@ -16,8 +16,10 @@ type Status struct {
 	ID       string
 	Addrs    []string
 	Draining bool
-	Ops      []OpStatus
-	Pools    []PoolStatus
+	// Names are the saved names of peers, by peer ID.
+	Names map[string]string
+	Ops   []OpStatus
+	Pools []PoolStatus
 	// Breakers has one for each peer that was lately called, and each of its operations.
 	Breakers []BreakerStatus
 	Groups   []GroupStatus
@@ -83,6 +85,7 @@ type LinkStatus struct {
 func (n *Node) Status() Status {
 	now := time.Now()
 	s := Status{ID: n.ID(), Addrs: n.Addrs(), Draining: n.draining.Load(), Breakers: n.breakerStatus(now)}
+	s.Names = n.peers.roster.Load().namesByID()
 	pools := slices.Collect(maps.Values(n.pools.byName))
 	for _, op := range n.ops.sorted() {
 		s.Ops = append(s.Ops, OpStatus{op.Op, op.pool.name})
@@ -107,6 +110,15 @@ func (n *Node) Status() Status {
 		s.Ledger = n.ledger.Stats()
 	}
 	return s
+}
+
+// namesByID takes the first in order of a peer's names.
+func (r *roster) namesByID() map[string]string {
+	byID := make(map[string]string, len(r.names))
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(r.names))) {
+		byID[r.names[name].Peer.String()] = name
+	}
+	return byID
 }
 
 // overdue lists the oldest first.

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/internal/millis"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -115,12 +116,7 @@ func writeJSON(w http.ResponseWriter, v any) error {
 }
 
 // Millis is a duration that JSON carries as a number of milliseconds.
-type Millis float64
+type Millis = millis.Millis
 
 // ToMillis keeps d to the microsecond.
-func ToMillis(d time.Duration) Millis { return Millis(d.Microseconds()) / 1000 }
-
-// Duration is m as Go counts it.
-func (m Millis) Duration() time.Duration {
-	return time.Duration(m * Millis(time.Millisecond)).Round(time.Microsecond)
-}
+func ToMillis(d time.Duration) Millis { return millis.Of(d) }
