@@ -1,0 +1,297 @@
+"""The caller's side of one request: attempts, retries, ATTACH and CANCEL (§6)."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from . import frames, limits
+from .address import Address
+from .errors import RETRYABLE, CallError, Code, Fatal, Ran, clip
+from .evidence import Evidence
+from .frames import Answer, Fault, Id, Result
+from .inbox import Inbox
+from .link import Link
+from .plan import Plan
+from .tasks import millis, now
+
+Connect = Callable[[Address], Awaitable[Link]]
+
+
+class Exchange:
+    """Answers change its state as they arrive; `run` decides what to send next."""
+
+    def __init__(self, plan: Plan, asker: int, connect: Connect, max_held: int) -> None:
+        self.inbox = Inbox()
+        self.outcome: bytes | CallError | None = None  # what follows the chunks
+        self.degraded: str | None = None
+        self.readable = asyncio.Event()
+        self._plan, self._asker, self._connect, self._max_held = plan, asker, connect, max_held
+        self._began = now()
+        self._timeout = asyncio.timeout_at(None)
+        self._deadline = self._due(limits.TIMEOUT)
+        self._evidence = Evidence(plan.kind)
+        self._changed = asyncio.Event()
+        self._link: Link | None = None
+        self._ledger: Id | None = None
+        self._idempotent = False
+        self._accepted = self._ever_accepted = False
+        self._heard = False  # whether the latest question has been answered
+        self._refusal: Fault | None = None  # of the latest question, if it may be retried
+        self._not_before = 0.0
+        self._result: tuple[Result, bytes] | None = None
+        self._cancelling: str | None = None  # the reason, until the CANCEL is answered
+        self._trouble = "no answer came"
+
+    async def run(self) -> None:
+        try:
+            async with self._timeout:
+                self._timeout.reschedule(self._deadline)
+                await self._attempts()
+        except TimeoutError:
+            self._fail("deadline", f"time ran out: {self._trouble}")
+        except Fatal as error:
+            self._fail(error.code, str(error))
+
+    def close(self) -> None:
+        """Let go of the link once `run` has ended, or was cancelled before it began."""
+        self._fail("closed", "the node closed")
+        self._use(None)
+
+    def cancel(self, reason: str) -> None:
+        """End the call now. `run` goes on until the receiver has heard (C6)."""
+        if self.outcome is None:
+            self._fail("cancelled", reason)
+            self.inbox = Inbox()
+            if self._evidence.attempts:
+                self._cancelling = clip(reason)
+                self._send_cancel()
+
+    def acknowledge(self) -> None:
+        self.inbox.unacked = 0
+        if self._link and self.inbox.run:
+            self._link.send(frames.Ack(id=self._plan.id, run=self.inbox.run, next=self.inbox.read))
+
+    def error(self, fault: Fault, link: Link | None = None) -> CallError:
+        call, ran = f"{self._plan.op} at {self._plan.to}", self._evidence.ran(fault, link)
+        origin = fault.origin.code if fault.origin else None
+        return CallError(call, fault.code, ran, fault.message, origin)
+
+    # What to send
+
+    def _over(self) -> bool:
+        return self.outcome is not None and self._cancelling is None
+
+    async def _attempts(self) -> None:
+        failures = 0
+        while not self._over():
+            self._heard, self._refusal = False, None
+            try:
+                await self._attempt()
+            except OSError as error:
+                self._trouble = str(error) or "no answer came"
+                if self._heard and self._accepted:  # a healthy call lost its link: redial now
+                    failures = 0
+                    continue
+            failures += 1
+            if failures >= limits.ATTEMPTS and not self._ever_accepted and self.outcome is None:
+                code: Code = self._refusal.code if self._refusal else "unreachable"
+                raise Fatal(code, f"gave up after {failures} attempts: {self._trouble}")
+            await self._back_off(failures)
+
+    async def _attempt(self) -> None:
+        """Ask once, and wait until the call is over or must ask again."""
+        link = await self._connect(self._plan.to)
+        if self._over():
+            return
+        self._use(link)
+        if upload := self._ask(link, self._choose_ledger(link)):
+            upload.add_done_callback(lambda _: self._changed.set())
+            await self._until(lambda: self._heard or upload.done())
+        async with asyncio.timeout(limits.ATTEMPT_TIMEOUT + 4 * link.round_trip):
+            await self._until(lambda: self._heard)
+        await self._until(lambda: self._refusal is not None)
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not (self._over() or condition()):
+            if self._link and self._link.error:
+                raise self._link.error
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def _back_off(self, failures: int) -> None:
+        ceiling = min(limits.FIRST_BACKOFF * 2 ** min(failures - 1, 16), limits.MAX_BACKOFF)
+        wake = now() + random.uniform(0, ceiling)
+        while not self._over() and (left := max(wake, self._not_before) - now()) > 0:
+            self._changed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(left):
+                    await self._changed.wait()
+
+    def _use(self, link: Link | None) -> None:
+        """Take answers from this link only. The last link is remembered for ACKs."""
+        key = self._plan.id, self._asker
+        if self._link:
+            self._link.waiters.pop(key, None)
+        if link:
+            self._link, link.waiters[key] = link, self
+
+    def _due(self, default: float) -> float:
+        timeout = default if self._plan.timeout is None else self._plan.timeout
+        return self._began + min(timeout, limits.MAX_TIMEOUT)
+
+    def _choose_ledger(self, link: Link) -> Id:
+        """C2, and what the first HELLO says about the operation (C10)."""
+        ledger = link.hello.ledger
+        if not ledger:
+            raise ConnectionError("the peer only makes calls")
+        if ledger == self._ledger:
+            return ledger
+        op = next((op for op in link.hello.ops if op.name == self._plan.op), None)
+        idempotent = bool(op and op.idempotent)
+        repeatable = self._idempotent and idempotent and not self.inbox.read
+        if self.outcome is not None or not (self._evidence.all_refused or repeatable):
+            raise Fatal("ledger_changed", "the receiver lost its ledger: check whether it ran")
+        if not self._ledger and op and op.timeout:
+            self._deadline = self._due(op.timeout / 1000)
+            self._timeout.reschedule(self._deadline)
+        self._evidence.advertised_once_only = bool(op) and not (idempotent or self._idempotent)
+        self._ledger, self._idempotent, self._accepted = ledger, idempotent, False
+        return ledger
+
+    def _ask(self, link: Link, ledger: Id) -> asyncio.Task[None] | None:
+        if self._cancelling is not None:
+            self._send_cancel()
+        elif self._accepted or self.inbox.read:
+            start, run = self.inbox.next, self.inbox.run
+            link.send(
+                frames.Attach(
+                    id=self._plan.id, asker=self._asker, ledger=ledger, next=start, run=run
+                )
+            )
+            self.acknowledge()
+        else:
+            return self._send_request(link, ledger)
+        return None
+
+    def _send_request(self, link: Link, ledger: Id) -> asyncio.Task[None] | None:
+        plan, remaining = self._plan, millis(self._deadline - now())
+        if len(plan.body) > link.max_body:
+            message = f"a body of {len(plan.body)} bytes is over the limit of {link.max_body}"
+            raise Fatal("too_large", message)
+        if not remaining:
+            raise Fatal("deadline", f"time ran out: {self._trouble}")
+        request = frames.Request(
+            id=plan.id,
+            asker=self._asker,
+            ledger=ledger,
+            op=plan.op,
+            remaining=remaining,
+            attempt=self._evidence.attempts + 1,
+            stamp=link.stamp,
+            hops=plan.hops,
+            kind=plan.kind,
+            traceparent=plan.traceparent,
+            tracestate=plan.tracestate,
+            path=plan.path,
+        )
+        upload = link.send(request, plan.body)
+        self._evidence.sent(link)
+        self.inbox, self._result = Inbox(), None
+        return upload
+
+    def _send_cancel(self) -> None:
+        if self._link and self._ledger:
+            cancel = frames.Cancel(
+                id=self._plan.id,
+                asker=self._asker,
+                ledger=self._ledger,
+                reason=self._cancelling or "",
+                remaining=millis(self._deadline - now()),
+                kind=self._plan.kind,
+            )
+            self._link.send(cancel)
+
+    # What arrives
+
+    def lost(self) -> None:
+        self._changed.set()
+
+    def answered(self, answer: Answer, body: bytes) -> None:
+        self._changed.set()
+        if self._over():
+            return
+        if isinstance(answer, Result) and answer.fault and answer.fault.code in RETRYABLE:
+            self._refused(answer.attempt, answer.fault)
+            return
+        self._heard = self._accepted = self._ever_accepted = True
+        self._trouble = "the handler had not finished"
+        if self._cancelling is not None:
+            if isinstance(answer, Result):
+                self._cancelling = None
+                self._forget(answer, drop=False)
+        elif isinstance(answer, frames.Accepted):
+            if answer.running:
+                self._evidence.started()
+        elif self._belongs(answer):
+            self._collect(answer, body)
+
+    def _refused(self, attempt: int, fault: Fault) -> None:
+        if fault.code == "not_found" and self.inbox.read:
+            self._fail("interrupted", "the receiver lost the stream")
+        self._evidence.refused(attempt, fault)
+        self._not_before = max(self._not_before, now() + fault.retry_after / 1000)
+        if attempt in (0, self._evidence.attempts):  # else a later attempt may yet be taken
+            self._heard, self._accepted, self._refusal = True, False, fault
+            self._trouble = f"{fault.code}: {fault.message}"
+
+    def _belongs(self, answer: frames.Chunk | Result) -> bool:
+        """Make sure that the application sees one run only (S3)."""
+        bare_error = isinstance(answer, Result) and answer.fault and not answer.run
+        if answer.run != self.inbox.run and not bare_error:
+            if self.inbox.read:
+                self._fail("interrupted", "the handler started again mid-stream")
+                return False
+            self.inbox = Inbox(answer.run)
+        return True
+
+    def _collect(self, answer: frames.Chunk | Result, body: bytes) -> None:
+        if isinstance(answer, Result):
+            self._result = answer, body
+        else:
+            self._evidence.started()
+            self.inbox.add(answer, body)
+            self.readable.set()
+            if self.inbox.held > self._max_held:
+                self._fail("too_large", f"over {self._max_held} bytes of the reply are unread")
+        if self._result and self.inbox.next >= self._result[0].chunks:
+            self._conclude(*self._result)
+
+    def _conclude(self, result: Result, body: bytes) -> None:
+        fault = result.fault
+        if fault and fault.ran != "yes" and fault.code != "cancelled":
+            self._evidence.refused(result.attempt, fault)
+        self._forget(result, drop=result.attempt == self._evidence.attempts == 1)
+        if not fault and self.inbox.next > result.chunks:
+            self._fail("protocol", f"{self.inbox.next} chunks came, of {result.chunks}")
+        self.degraded = result.meta.get(frames.DEGRADED)
+        self._end(self.error(fault, self._link) if fault else body)
+
+    def _forget(self, result: Result, drop: bool) -> None:
+        """C7."""
+        fault = result.fault
+        recorded = not fault or fault.code == "cancelled" or fault.ran == "yes"
+        unsettled = fault and fault.code in ("interrupted", "gone")
+        if self._link and self._plan.kind == frames.CALL and recorded and not unsettled:
+            self._link.forget(self._plan.id, drop)
+
+    def _fail(self, code: Code, message: str) -> None:
+        """End the call for a reason of our own, unless it has ended."""
+        ran: Ran = "yes" if code == "interrupted" else "unknown"
+        self._end(self.error(Fault(code=code, ran=ran, message=message)))
+
+    def _end(self, outcome: bytes | CallError) -> None:
+        if self.outcome is None:
+            self.outcome = outcome
+            self.readable.set()
+            self._changed.set()

@@ -1,0 +1,271 @@
+"""A link: the control stream, bulk streams, HELLO, stamps and liveness (§3)."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
+
+from . import codec, frames, limits, quic
+from .errors import Fatal, clip
+from .frames import Answer, Hello, Id, Map
+from .tasks import Tasks, now
+
+_TICK = 0.1
+
+
+class Host(Protocol):
+    """What a link needs of its node."""
+
+    max_body: int
+
+    def trusts(self, peer: str) -> bool: ...
+    def hello(self, peer: str) -> Hello: ...
+    def serve(self, link: "Link", header: Map, body: bytes, arrived: float) -> None: ...
+
+
+class Waiter(Protocol):
+    """A call that waits on a link."""
+
+    def answered(self, answer: Answer, body: bytes) -> None: ...
+    def lost(self) -> None: ...
+
+
+class Link:
+    def __init__(self, connection: quic.Connection, host: Host) -> None:
+        self.peer = connection.peer
+        self.hello = Hello(version=0)  # the peer's newest
+        self.stamp = 0  # the peer's newest
+        self.waiters: dict[tuple[Id, int], Waiter] = {}  # by ID and asker
+        self.error: Exception | None = None  # why it is closed: Fatal under F4
+        self.dialled = connection.quic_connection.configuration.is_client
+        self.stranger = not self.dialled and not host.trusts(self.peer)
+        self._connection, self._host = connection, host
+        self._opened = self._spoke = now()
+        self._greeted = asyncio.Event()  # also set once the link is closed
+        self._control: asyncio.StreamWriter | None = None
+        self._streams: set[int] = set()  # those that are Wilco's
+        self._bulk_slots = asyncio.Semaphore(limits.BULK_STREAMS)
+        self._forgets: list[tuple[Id, bool]] = []
+        self._frames = 0
+        self._tasks = Tasks()
+        connection.stopped = self._stopped
+
+    @property
+    def max_body(self) -> int:
+        """The largest body that the peer takes."""
+        return (self.hello.limits and self.hello.limits.body) or limits.BODY
+
+    @property
+    def round_trip(self) -> float:
+        return self._connection.quic_connection.get_statistics().smoothed_rtt or 0
+
+    def made_at(self, stamp: int) -> float:
+        """When one of our stamps was made."""
+        return self._opened + stamp / 1000
+
+    async def run(self) -> None:
+        """Serve the link until it closes."""
+        try:
+            if self.dialled:
+                self._spawn(self._open_control)
+            self._spawn(self._accept_streams)
+            self._spawn(self._watch)
+            self.close(await asyncio.shield(self._connection.ended))
+        finally:
+            self.close("the node closed")
+            await self._tasks.close()
+
+    async def ready(self) -> None:
+        """Wait for the peer's HELLO."""
+        await self._greeted.wait()
+        if self.error:
+            raise self.error
+
+    def close(self, why: str) -> None:
+        self._send_forgets()
+        self._fail(ConnectionError(why))
+        self._connection.end(why)
+
+    def send(self, header: Map, body: bytes = b"") -> asyncio.Task[None] | None:
+        """Send a frame. A large one gets a task, which ends when the peer has all of it."""
+        if self.error or not self._control:
+            return None
+        frame = codec.encode(header, body)
+        if len(body) > limits.INLINE:
+            return self._spawn(lambda: self._send_bulk(frame))
+        self._control.write(frame)
+        self._spoke = now()
+        return None
+
+    def greet(self) -> None:
+        self.send(replace(self._host.hello(self.peer), stamp=self._new_stamp()))
+
+    def ping(self) -> None:
+        self.send(frames.Ping(nonce=secrets.randbits(32) + 1, stamp=self._new_stamp()), bytes(64))
+
+    def forget(self, request: Id, drop: bool) -> None:
+        """Add a request to the next FORGET (C7)."""
+        self._forgets.append((request, drop))
+        if len(self._forgets) == 1:
+            asyncio.get_running_loop().call_later(limits.FORGET_AFTER, self._send_forgets)
+        elif len(self._forgets) == limits.FORGET_BATCH:
+            self._send_forgets()
+
+    def _send_forgets(self) -> None:
+        batch, self._forgets = self._forgets, []
+        if batch:
+            drop = b"".join(request for request, drop in batch if drop)
+            bury = b"".join(request for request, drop in batch if not drop)
+            self.send(frames.Forget(drop=drop, bury=bury))
+
+    def _new_stamp(self) -> int:
+        return int((now() - self._opened) * 1000)
+
+    def _fail(self, error: Exception) -> None:
+        if not self.error:
+            self.error = error
+            self._greeted.set()
+            for waiter in list(self.waiters.values()):
+                waiter.lost()
+
+    def _spawn(self, work: Callable[[], Awaitable[None]]) -> asyncio.Task[None]:
+        """Run a part of the link's work, whose failure closes the link (F4, L7)."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except Fatal as breach:
+                self.send(frames.Goaway(code=breach.code, message=clip(str(breach))))
+                self._fail(breach)
+                await asyncio.sleep(limits.LINGER)
+                self.close(str(breach))
+            except (OSError, EOFError) as error:
+                self.close(str(error))
+            except Exception:
+                self.close("an internal error")
+                raise
+
+        return self._tasks.spawn(guarded())
+
+    def _stopped(self, stream_id: int) -> None:
+        if stream_id in self._streams:
+            self.close("the peer reset a stream")
+
+    async def _open_control(self) -> None:
+        reader, writer = await quic.propose(self._connection)
+        self._take_control(writer)
+        await quic.confirm(reader)
+        await self._read_control(reader)
+
+    def _take_control(self, writer: asyncio.StreamWriter) -> None:
+        self._control = writer
+        self._streams.add(writer.get_extra_info("stream_id"))
+        self.greet()
+
+    async def _read_control(self, reader: asyncio.StreamReader) -> None:
+        await self._read(reader)
+        if not self.error:
+            self.close("the peer ended the control stream")
+
+    async def _send_bulk(self, frame: bytes) -> None:
+        async with self._bulk_slots:
+            reader, writer = await quic.propose(self._connection)
+            writer.write(frame)
+            writer.close()
+            await quic.confirm(reader)
+            await reader.read(1)  # the peer closes its half when it has read ours (L6)
+
+    async def _accept_streams(self) -> None:
+        while True:
+            self._spawn(partial(self._accept, *await self._connection.streams.get()))
+
+    async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if not await quic.agree(reader, writer):
+            return
+        if not self._control and not self.dialled:
+            self._take_control(writer)
+            await self._read_control(reader)
+            return
+        self._streams.add(stream_id := writer.get_extra_info("stream_id"))
+        await self._greeted.wait()  # a bulk stream may overtake the HELLO
+        await self._read(reader)
+        self._streams.remove(stream_id)
+        writer.close()
+
+    async def _read(self, reader: asyncio.StreamReader) -> None:
+        while frame := await codec.read_header(reader, self._host.max_body):
+            header, size = frame
+            arrived = now()
+            self._frames += 1
+            if self.stranger and self._frames > limits.STRANGER_FRAMES:
+                raise ConnectionError("a stranger sent too many frames")
+            body = await self._read_body(reader, header, size)
+            if not self.error:
+                self._receive(header, body, arrived)
+
+    async def _read_body(self, reader: asyncio.StreamReader, header: Map, size: int) -> bytes:
+        """Read a body, but keep it only if it has a use."""
+        wanted = isinstance(header, frames.Request) and self._host.trusts(self.peer)
+        if isinstance(header, Answer) and (waiter := self.waiters.get((header.id, header.asker))):
+            wanted = True
+            if size > limits.INLINE:  # the attempt is answered, however long the body takes (C4)
+                waiter.answered(frames.Accepted(id=header.id), b"")
+        pieces = []
+        async for piece in codec.read_body(reader, size):
+            if wanted:
+                pieces.append(piece)
+            if len(piece) < size and now() - self._spoke > limits.PROBE_AFTER:  # P4
+                self.send(frames.Pong(stamp=self._new_stamp()))
+        return b"".join(pieces)
+
+    def _receive(self, header: Map, body: bytes, arrived: float) -> None:
+        if isinstance(header, Hello | frames.Ping | frames.Pong):
+            self.stamp = header.stamp
+        match header:
+            case Hello():
+                self._receive_hello(header)
+            case frames.Goaway(code="protocol" | "too_large"):
+                self._fail(Fatal(header.code, f"the peer closed the link: {header.message}"))
+                self.close(header.code)
+            case frames.Goaway():
+                pass  # its refusals or its close will follow
+            case _ if not self._greeted.is_set():
+                raise Fatal("protocol", f"{type(header).__name__.upper()} came before HELLO")
+            case frames.Ping():
+                self.send(frames.Pong(nonce=header.nonce, stamp=self._new_stamp()))
+            case frames.Accepted() | frames.Chunk() | frames.Result():
+                if waiter := self.waiters.get((header.id, header.asker)):
+                    waiter.answered(header, body)
+            case _:
+                self._host.serve(self, header, body, arrived)
+
+    def _receive_hello(self, hello: Hello) -> None:
+        if hello.version != 1:
+            raise Fatal("protocol", f"HELLO has version {hello.version}, not 1")
+        if hello.requires:
+            raise Fatal("protocol", f"HELLO requires the unknown feature {hello.requires[0]!r}")
+        if self._greeted.is_set() and hello.ledger != self.hello.ledger:
+            raise Fatal("protocol", "a second HELLO names another ledger")
+        self.hello = hello
+        self._greeted.set()
+
+    async def _watch(self) -> None:
+        """Close the link if no HELLO comes, or if it falls silent (P3)."""
+        await asyncio.wait_for(self._greeted.wait(), 2 * limits.SETUP_TIMEOUT)
+        while True:
+            await asyncio.sleep(_TICK)
+            patience = limits.PROBE_AFTER if self.waiters else limits.IDLE_PROBE_AFTER
+            if now() - self._connection.heard >= patience and not await self._probe():
+                raise ConnectionError("the peer went silent")
+
+    async def _probe(self) -> bool:
+        # Counting probes, not time, keeps a pause of this process from condemning the peer.
+        heard = self._connection.heard
+        for _ in range(limits.PROBES):
+            self.ping()
+            await asyncio.sleep((limits.DEAD_AFTER - limits.PROBE_AFTER) / limits.PROBES)
+            if self._connection.heard != heard:
+                return True
+        return False

@@ -1,0 +1,85 @@
+"""What every attempt of a call has in common (C1), and what a child inherits (H1 to H5)."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypedDict
+
+from . import frames, hashes, limits
+from .address import Address
+from .frames import Id, Kind
+from .request import Request
+
+_OP = re.compile(r"[A-Za-z0-9._/:-]{1,128}")
+_TRACEPARENT = re.compile(
+    r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-([0-9a-f]{2})(?:-.*)?"
+)
+
+
+class Options(TypedDict, total=False):
+    """The options of a call."""
+
+    timeout: float | None
+    """Seconds for all attempts. By default what the operation advertises, or 10 minutes."""
+    key: str | None
+    """Calls with one key run once, and all get its reply, for a day."""
+    parent: Request | None
+    """The request that this call is made for, whose deadline, trace and cancel it inherits."""
+    step: str | None
+    """A key that is private to `parent`, so that a re-run of it does not repeat this call."""
+    traceparent: str
+    """The W3C trace context of a call that has no parent."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    to: Address
+    op: str
+    body: bytes
+    id: Id
+    kind: Kind
+    timeout: float | None
+    traceparent: str
+    tracestate: str = ""
+    hops: int = limits.HOPS
+    path: Sequence[int] = ()
+
+
+def make_plan(to: Address | str, op: str, body: bytes, options: Options) -> Plan:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise TypeError(f"unknown option {unknown.pop()!r}")
+    check_op(op)
+    key, step, parent = options.get("key"), options.get("step"), options.get("parent")
+    if step is not None and (key is not None or not parent):
+        raise ValueError(f"the step {step!r} needs a parent, and cannot have a key as well")
+    if "" in (key, step):
+        raise ValueError("a key or a step cannot be empty")
+    request, kind = os.urandom(16), frames.CALL
+    if key:
+        request, kind = hashes.key_id(op, key), frames.KEY
+    elif step and parent:
+        request, kind = hashes.step_id(parent.peer, parent.id, step), frames.KEY
+    address = Address.parse(to) if isinstance(to, str) else to
+    timeout, traceparent = options.get("timeout"), options.get("traceparent", "")
+    plan = Plan(address, op, bytes(memoryview(body)), Id(request), kind, timeout, traceparent)
+    return _inherit(plan, parent) if parent else plan
+
+
+def check_op(op: str) -> None:
+    if not _OP.fullmatch(op):
+        raise ValueError(f"{op!r} is no operation name: use 1 to 128 of A-Z a-z 0-9 . _ - / :")
+
+
+def _inherit(plan: Plan, parent: Request) -> Plan:
+    budget = parent.remaining - min(parent.remaining / 5, 30)
+    match = _TRACEPARENT.fullmatch(parent.traceparent)
+    trace, flags = match.groups() if match else (parent.id.hex(), "00")
+    return replace(
+        plan,
+        timeout=budget if plan.timeout is None else min(plan.timeout, budget),
+        hops=min(parent.hops, limits.HOPS) - 1,
+        traceparent=f"00-{trace}-{os.urandom(8).hex()}-{flags}",
+        tracestate=parent.tracestate,
+        path=parent.path,
+    )
