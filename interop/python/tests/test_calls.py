@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from wilco import CallError, Failed, Identity, Node, TryLater, limits
+from wilco import CallError, Failed, Identity, Node, TryLater, limits, quic
 
 
 class Blocked:
@@ -198,3 +198,13 @@ async def test_closing_fails_calls_whether_sent_or_not(caller, receiver, to):
     await caller.close()
     assert await failure(sent.read()) in [("closed", "yes"), ("closed", "unknown")]
     assert await failure(unsent.read()) == ("closed", "no")
+
+
+async def test_closing_ends_a_link_that_has_had_no_hello(receiver, to):
+    connection = await quic.dial(quic.configure(Identity()), to)
+    reader, writer = await quic.propose(connection)
+    await quic.confirm(reader)
+    async with asyncio.timeout(limits.IDLE_PROBE_AFTER):
+        await receiver.close()
+        await connection.ended
+    writer.close()

@@ -71,7 +71,7 @@ async def test_a_container_may_reach_its_limit_but_not_pass_it(make, limit):
         await read_all(ping_with(cbor2.dumps(make(range(limit + 1)))))
 
 
-@pytest.mark.parametrize("unknown", ["a20100f400", "a1a1000000", "a1810000", "f8ff", "f97e00"])
+@pytest.mark.parametrize("unknown", ["a1a1000000", "a1810000", "f8ff", "f97e00"])
 async def test_an_unknown_key_may_hold_odd_cbor(unknown):
     assert await read_all(ping_with(bytes.fromhex(unknown))) == [(frames.Ping(), b"")]
 

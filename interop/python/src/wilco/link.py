@@ -175,7 +175,8 @@ class Link:
             writer.write(frame)
             writer.close()
             await quic.confirm(reader)
-            await reader.read(1)  # the peer closes its half when it has read ours (L6)
+            if await reader.read(1):  # the peer closes its half when it has read ours (L6)
+                raise Fatal("protocol", "the peer wrote to a bulk stream that it did not open")
 
     async def _accept_streams(self) -> None:
         while True:
@@ -253,8 +254,9 @@ class Link:
 
     async def _watch(self) -> None:
         """Close the link if no HELLO comes, or if it falls silent (P3)."""
-        await asyncio.wait_for(self._greeted.wait(), 2 * limits.SETUP_TIMEOUT)
-        while True:
+        async with asyncio.timeout(limits.SETUP_TIMEOUT):
+            await self._greeted.wait()
+        while not self.error:
             await asyncio.sleep(_TICK)
             patience = limits.PROBE_AFTER if self.waiters else limits.IDLE_PROBE_AFTER
             if now() - self._connection.heard >= patience and not await self._probe():
