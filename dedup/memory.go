@@ -13,9 +13,11 @@ import (
 
 // NewMemory returns a ledger that dies with its process, and so has a new ID.
 func NewMemory(options Options) *Ledger {
-	store := &memory{id: protocol.NewID(), opened: time.Now()}
-	return New(store, options.withDefaults(memoryMaxRecords, memoryMaxBytes))
+	return New(NewMemoryStore(), options.withDefaults(memoryMaxRecords, memoryMaxBytes))
 }
+
+// NewMemoryStore returns the store of NewMemory, for another store to build on.
+func NewMemoryStore() Store { return &memory{id: protocol.NewID(), opened: time.Now()} }
 
 // memory is a Store that allocates once per record.
 type memory struct {

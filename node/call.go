@@ -246,7 +246,7 @@ func (c *call) report(err *Error) {
 	if c.info != nil {
 		*c.info = Info{
 			ID: e.ID, Peer: e.Peer, TraceID: e.Span.TraceID().String(), Attempts: e.Attempts, Replayed: e.Replayed,
-			Took: e.Took, Queued: e.Queued, Worked: e.Worked, Meta: meta,
+			Took: e.Took, Queued: e.Queued, Worked: e.Worked, Meta: meta, Degraded: DegradedOf(meta),
 		}
 	}
 }

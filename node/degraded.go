@@ -75,7 +75,7 @@ func DegradedOf(meta map[string]string) Degraded {
 	if !marked {
 		return Degraded{}
 	}
-	d := Degraded{Kind: cmp.Or(DegradedKind(kind), DegradedPartial), Missing: meta[protocol.MetaDegradedMissing]}
+	d := Degraded{Kind: cmp.Or(DegradedKind(protocol.Clip(kind)), DegradedPartial), Missing: meta[protocol.MetaDegradedMissing]}
 	if cause := Code(meta[protocol.MetaDegradedCause]); slices.Contains(protocol.Codes(), cause) {
 		d.Cause = cause
 	}
@@ -132,8 +132,9 @@ func (f *finish) heedMark(ctx context.Context) {
 
 // accept tells the application, and the parent's caller, of a degraded reply.
 func (c *call) accept(ctx context.Context, d Degraded) {
-	d.Kind = DegradedKind(protocol.Clip(string(d.Kind)))
-	*c.degraded = d
+	if *c.degraded = d; c.info != nil {
+		c.info.Degraded = d
+	}
 	if parent := runOf(ctx); parent != nil {
 		parent.mark(d)
 	}

@@ -115,6 +115,7 @@ func (c *call) degrade(ctx context.Context) ([]byte, *Error) {
 		mark := Degraded{Kind: f.kind, Cause: cause.Code, Err: cause}
 		reply, ok := d.stored(f, &mark)
 		if f.kind == DegradedAlternate && d.movable && !d.yielded {
+			*c.degraded = mark // so that a stream is marked from its first chunk
 			end = d.alternate(ctx, f, c.plan.fallbacks[i+1:])
 			reply, ok, mark = end.reply, end.err == nil, mark.and(*c.degraded)
 			if !ok && end.err.Ran != RanNo && (told.Ran != RanYes || !d.movable) {
@@ -127,6 +128,7 @@ func (c *call) degrade(ctx context.Context) ([]byte, *Error) {
 			return reply, nil
 		}
 	}
+	*c.degraded = Degraded{}
 	return nil, told
 }
 

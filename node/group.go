@@ -37,7 +37,7 @@ type group struct {
 	members []*member
 
 	mu      sync.Mutex // guards the members' state too
-	turn    int        // breaks ties
+	turn    uint64     // counts the choices made
 	changed signal     // a dial has ended, or a member has come back
 	back    signal     // a member has come back
 }
@@ -50,6 +50,7 @@ type member struct {
 	ledger ID              // as last advertised
 	fault  *protocol.Fault // of the last dial
 	calls  int
+	turn   uint64 // at which it was last chosen
 
 	dialling, returned   bool
 	dialBegan, dialEnded time.Time

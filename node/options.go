@@ -73,6 +73,8 @@ type Info struct {
 	Took, Queued, Worked time.Duration
 	// Meta is what the handler set with SetReplyMeta.
 	Meta map[string]string
+	// Degraded is the reply's mark, if it has one.
+	Degraded Degraded
 }
 
 // identify gives the request its ID, unless it has one.

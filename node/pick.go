@@ -91,8 +91,8 @@ func (c *call) sit(m *member) (moved bool) {
 		old.calls--
 	}
 	if c.seat.member = m; m != nil {
-		m.calls++
-		c.to = m.target
+		c.seat.group.turn++
+		m.calls, m.turn, c.to = m.calls+1, c.seat.group.turn, m.target
 	}
 	return m != old
 }
@@ -105,21 +105,19 @@ func (c *call) unseat() {
 	}
 }
 
-// best is the member with the least flaws, and then the least load. A call stays
+// best is the member with the least flaws, load and recent use. A call stays
 // where it is without a reason to move. It needs the group's mutex.
 func (c *call) best(now time.Time) (best *member, least flaws) {
 	g := c.seat.group
 	if c.request.Kind == protocol.KindKey && c.seat.home == nil {
 		c.seat.home = g.home(c.request.ID)
 	}
-	g.turn++
-	for i := range g.members {
-		m := g.members[(g.turn+i)%len(g.members)]
+	for _, m := range g.members {
 		f := c.flawsOf(m, now)
 		if m.target == c.to && (f == 0 || c.tally.held && f&(otherLedger|unlinked|barred) == 0) {
 			return m, 0
 		}
-		if best == nil || f < least || f == least && m.calls < best.calls {
+		if best == nil || cmp.Or(cmp.Compare(f, least), m.calls-best.calls, cmp.Compare(m.turn, best.turn)) < 0 {
 			best, least = m, f
 		}
 	}

@@ -146,6 +146,7 @@ func (n *Node) routedCall(peer, op string, body []byte, opts []CallOption) *call
 		p.fallbacks = routed
 	case len(p.fallbacks) > 0 && c.degraded == nil:
 		p.mistake = errors.New("a call with Fallbacks needs AcceptDegraded, which tells when one was used")
+		p.fallbacks = nil
 	}
 	return c
 }

@@ -43,6 +43,9 @@ func (a *app) printReply(f replyFlags, fetch fetchReply) error {
 	if info.Replayed && info.Attempts <= 1 {
 		p.say("replayed", "request %v was already done; this is its recorded result", info.ID)
 	}
+	if d := info.Degraded; d != nil && err == nil {
+		a.notef("wilco: degraded: %v", d) // not progress, so --quiet does not hide it
+	}
 	return err
 }
 

@@ -25,7 +25,7 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request) error {
 	}
 	defer end(nil)
 	var info node.Info
-	reply, err := g.node.Call(ctx, q.Peer, q.Op, q.Body, append(q.options(), node.Report(&info))...)
+	reply, err := g.node.Call(ctx, q.Peer, q.Op, q.Body, append(q.options(), report(&info)...)...)
 	if err != nil {
 		return err
 	}
@@ -38,6 +38,7 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request) error {
 	if len(info.Meta) > 0 {
 		h.Set(headerMeta, encodeMeta(info.Meta))
 	}
+	markDegraded(w, info.Degraded)
 	_, _ = w.Write(reply) // a client that has left needs no Problem
 	return nil
 }

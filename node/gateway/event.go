@@ -68,12 +68,14 @@ type Info struct {
 	Queued   Millis            `json:"queued_ms"`
 	Worked   Millis            `json:"worked_ms"`
 	Meta     map[string]string `json:"meta,omitempty"`
+	Degraded *Degraded         `json:"degraded,omitempty"`
 }
 
 func infoOf(i node.Info) *Info {
 	return &Info{
 		ID: i.ID, Peer: i.Peer, TraceID: i.TraceID, Attempts: i.Attempts, Replayed: i.Replayed,
 		Took: ToMillis(i.Took), Queued: ToMillis(i.Queued), Worked: ToMillis(i.Worked), Meta: i.Meta,
+		Degraded: degradedOf(i.Degraded),
 	}
 }
 

@@ -40,6 +40,7 @@ paths:
             Wilco-Meta: { description: "The reply's metadata, as a=1&b=2.", schema: { type: string } }
           content:
             application/octet-stream: {}
+        "203": { $ref: "#/components/responses/Degraded" }
         default: { $ref: "#/components/responses/Problem" }
 
   /v1/stream/{peer}/{op}:
@@ -51,6 +52,7 @@ paths:
       requestBody: { $ref: "#/components/requestBodies/Bytes" }
       responses:
         "200": { $ref: "#/components/responses/Stream" }
+        "203": { $ref: "#/components/responses/Degraded" }
         default: { $ref: "#/components/responses/Problem" }
 
   /v1/streams/{handle}:
@@ -152,6 +154,14 @@ components:
       description: The request failed. `ran` says whether it is safe to do the work some other way.
       content:
         application/problem+json: { schema: { $ref: "#/components/schemas/Problem" } }
+    Degraded:
+      description: >-
+        As 200, but a fallback stood in for the real reply, here or down the chain. A stream of plain
+        bytes that turns out degraded after its first byte is aborted; a framed one says so in `info`.
+      headers:
+        Wilco-Degraded: { description: "The fields of Degraded, as kind=cached&cause=deadline.", schema: { type: string } }
+      content:
+        application/octet-stream: {}
     Stream:
       description: >-
         The reply, in the form that Accept names. Plain bytes are the default: a failure after the
@@ -217,6 +227,16 @@ components:
         queued_ms: { type: number }
         worked_ms: { type: number }
         meta: { type: object, additionalProperties: { type: string } }
+        degraded: { $ref: "#/components/schemas/Degraded" }
+    Degraded:
+      type: object
+      required: [kind]
+      properties:
+        kind: { type: string, examples: [alternate, cached, partial, static] }
+        cause: { $ref: "#/components/schemas/Code" }
+        age_ms: { type: number, description: Of a cached reply. }
+        missing: { type: string, description: What was not done. May be a peer's text. }
+        ran: { enum: ["no", "yes", unknown], description: "Of the call that failed, if this node made it." }
     Pong:
       type: object
       properties:

@@ -52,13 +52,14 @@ func (g *Gateway) relay(w http.ResponseWriter, r *http.Request, end context.Canc
 // relayBytes holds back the head until there is something to say.
 func relayBytes(w http.ResponseWriter, end context.CancelCauseFunc, reply source) error {
 	var info node.Info
-	begun := false
+	begun, marked := false, false
 	begin := func() {
 		begun = true
 		w.Header().Set("Content-Type", bytesType)
 		w.Header().Set(headerID, info.ID.String())
+		marked = markDegraded(w, info.Degraded)
 	}
-	for chunk, err := range reply(node.Report(&info)) {
+	for chunk, err := range reply(report(&info)...) {
 		switch {
 		case err != nil && begun:
 			// The status has gone out. A body without its last chunk is the one
@@ -77,6 +78,9 @@ func relayBytes(w http.ResponseWriter, end context.CancelCauseFunc, reply source
 	if !begun {
 		begin()
 	}
+	if info.Degraded.Kind != "" && !marked {
+		panic(http.ErrAbortHandler) // it is too late for a mark, and it must not pass for a real reply
+	}
 	return nil
 }
 
@@ -88,7 +92,7 @@ func relayEvents(out *eventWriter, end context.CancelCauseFunc, reply source) {
 			_ = out.write(event) // the request's context tells of a client that has left
 		}
 	}
-	for chunk, err := range reply(node.Report(&info), node.Progress(progress)) {
+	for chunk, err := range reply(append(report(&info), node.Progress(progress))...) {
 		if err != nil {
 			_ = out.write(Event{Kind: EventError, ID: info.ID, Error: ProblemOf(err), Info: infoOf(info)})
 			return

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/protocol"
@@ -28,6 +29,7 @@ type Host struct {
 	cfg      node.Config
 	setup    func(*node.Node)
 	disk     *vfs.MemFS
+	shared   dedup.Store // in place of a ledger on disk
 	endpoint *sim.Endpoint
 
 	port      atomic.Int32
@@ -85,6 +87,9 @@ func (h *Host) config() node.Config {
 	cfg.Dir = h.dir
 	if !cfg.CallOnly {
 		cfg.Listen = []string{fmt.Sprintf("%s:%d", h.ip, h.port.Load())}
+	}
+	if h.shared != nil {
+		cfg.Ledger = dedup.New(h.shared, dedup.Options{})
 	}
 	cfg.Peers = make(map[string]string)
 	for name, other := range h.net.hosts {

@@ -1,0 +1,191 @@
+package node_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/nodetest"
+)
+
+// obey does what the body says: fail, bad, busy, hang, or else echo.
+func obey(ctx context.Context, req *node.Request) ([]byte, error) {
+	switch string(req.Body) {
+	case "fail":
+		return nil, errors.New("it broke")
+	case "bad":
+		return nil, node.BadRequest(errors.New("nonsense"))
+	case "busy":
+		return nil, node.TryLater(0)
+	case "hang":
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	return req.Body, nil
+}
+
+// eventsOf returns a function that lists n's events of one kind so far.
+func eventsOf(n *node.Node, kind node.EventKind) func() []node.Event {
+	var mu sync.Mutex
+	var events []node.Event
+	n.Observe(func(e node.Event) {
+		mu.Lock()
+		defer mu.Unlock()
+		if e.Kind == kind {
+			events = append(events, e)
+		}
+	})
+	return func() []node.Event {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(events)
+	}
+}
+
+func (p *pair) wantFailure(ctx context.Context, t *testing.T, body string, code node.Code, ran node.Ran, opts ...node.CallOption) *node.Error {
+	t.Helper()
+	_, err := p.call(ctx, body, opts...)
+	return wantError(t, err, code, ran)
+}
+
+func (p *pair) trip(t *testing.T) {
+	t.Helper()
+	for range 5 {
+		p.wantFailure(t.Context(), t, "fail", node.ErrFailed, node.RanYes)
+	}
+}
+
+func TestABreakerOpensForOneOperationAndAdmitsOneProbe(t *testing.T) {
+	withPair(t, obey, func(t *testing.T, p *pair) {
+		changes := eventsOf(p.a.Node(), node.EventBreaker)
+		p.trip(t)
+		if e := p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo); e.RetryAfter != 30*time.Second {
+			t.Errorf("retry after %v", e.RetryAfter)
+		}
+		p.wantStarts(t, 5)
+		p.wantServing(t)
+		want := node.BreakerStatus{Peer: p.b.ID(), Op: "op", State: "open"}
+		if all := p.a.Node().Status().Breakers; !slices.ContainsFunc(all, func(b node.BreakerStatus) bool { b.Wait = 0; return b == want }) {
+			t.Errorf("status shows %+v", all)
+		}
+
+		time.Sleep(30 * time.Second)
+		p.wantFailure(t.Context(), t, "fail", node.ErrFailed, node.RanYes)
+		p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
+
+		time.Sleep(30 * time.Second)
+		meanwhile(t, time.Second, func() { p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo) })
+		p.wantFailure(cancelAfter(t, 2*time.Second), t, "hang", node.ErrCancelled, node.RanYes)
+		p.mustCall(t, "the cancelled probe freed its place")
+
+		var states []string
+		for _, e := range changes() {
+			states = append(states, e.State)
+		}
+		if want := []string{"open", "half-open", "open", "half-open", "closed"}; !slices.Equal(states, want) {
+			t.Errorf("the breaker went %v, want %v", states, want)
+		}
+	})
+}
+
+func TestCancelsBadRequestsAndRefusalsOpenNoBreaker(t *testing.T) {
+	withPair(t, obey, func(t *testing.T, p *pair) {
+		for range 6 {
+			p.wantFailure(t.Context(), t, "bad", node.ErrBadRequest, node.RanYes)
+			p.wantFailure(cancelAfter(t, time.Second), t, "hang", node.ErrCancelled, node.RanYes)
+			p.wantFailure(t.Context(), t, "busy", node.ErrBusy, node.RanNo)
+			p.wantFailure(timeout(t, -time.Second), t, "too late", node.ErrDeadline, node.RanNo)
+			p.wantFailure(t.Context(), t, "fail", node.ErrFailed, node.RanYes, node.Key("one failure, replayed"))
+		}
+		p.mustCall(t, "ok")
+	})
+}
+
+func TestTimeoutsLongerThanTheWindowOpenTheBreaker(t *testing.T) {
+	withPair(t, obey, func(t *testing.T, p *pair) {
+		for range 5 {
+			p.wantFailure(timeout(t, 70*time.Second), t, "hang", node.ErrDeadline, node.RanYes)
+		}
+		p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
+		p.mustCall(t, "ok", node.WithBreaker(node.Breaker{Off: true}))
+	})
+}
+
+func TestAPeersBreakerClosesWhenItComesBack(t *testing.T) {
+	withPair(t, obey, func(t *testing.T, p *pair) {
+		p.mustCall(t, "ok")
+		time.Sleep(10 * time.Second) // for b's address book to be saved
+		p.b.Crash()
+		together(5, func(int) { _, _ = p.call(timeout(t, 5*time.Second), "ok") })
+		_, err := p.a.Node().Call(t.Context(), "b", "echo", nil)
+		wantError(t, err, node.ErrCircuitOpen, node.RanNo)
+		p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanUnknown, node.Key("k"))
+		p.b.Restart()
+		time.Sleep(100 * time.Millisecond)
+		p.mustCall(t, "ok")
+	})
+}
+
+func TestAnOpenBreakerBlocksNoCancel(t *testing.T) {
+	withPair(t, obey, func(t *testing.T, p *pair) {
+		meanwhile(t, time.Second, func() { p.trip(t) })
+		p.wantFailure(cancelAfter(t, 2*time.Second), t, "hang", node.ErrCancelled, node.RanYes)
+		time.Sleep(time.Second)
+		if got := poolOf(t, p.b.Node(), "op"); got.Running != 0 {
+			t.Errorf("the cancel did not arrive: %+v", got)
+		}
+	})
+}
+
+func TestInvalidRepliesOpenTheBreaker(t *testing.T) {
+	withPair(t, obey, func(t *testing.T, p *pair) {
+		never := node.Check(func(reply []byte) error { return fmt.Errorf("%s has no sources", reply) })
+		for range 3 {
+			p.wantFailure(t.Context(), t, "essay", node.ErrInvalidReply, node.RanYes, never)
+		}
+		for chunk, err := range p.a.Node().Stream(t.Context(), "b", "op", []byte("essay"), never) {
+			if wantError(t, err, node.ErrInvalidReply, node.RanYes); chunk != nil {
+				t.Errorf("an invalid reply was yielded: %q", chunk)
+			}
+		}
+		_, err := node.CallJSON[int](t.Context(), p.a.Node(), "b", "op", "not a number")
+		wantError(t, err, node.ErrInvalidReply, node.RanYes)
+		p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
+	})
+}
+
+func TestRetriesDoNotMultiplyAlongAChain(t *testing.T) {
+	names := []string{"h0", "h1", "h2", "h3", "h4"}
+	nodetest.Run(t, names, func(t *testing.T, net *nodetest.Network) {
+		var attempts atomic.Int64
+		for i, name := range names {
+			// With no breaker to help, the budget alone has to hold.
+			net.Start(name, node.Config{Allow: names, Breaker: node.Breaker{Off: true}}, func(n *node.Node) {
+				n.Handle("op", func(ctx context.Context, _ *node.Request) ([]byte, error) {
+					if i == 4 {
+						attempts.Add(1)
+						return nil, node.TryLater(0)
+					}
+					return n.Call(ctx, names[i+1], "op", nil)
+				})
+			})
+		}
+		denials, began := eventsOf(net.Host("h3").Node(), node.EventRetryDenied), time.Now()
+		together(100, func(int) {
+			_, err := net.Host("h0").Node().Call(t.Context(), "h1", "op", nil)
+			if e := wantError(t, err, node.ErrFailed, node.RanYes); e.Origin == nil || e.Origin.Code != node.ErrBusy {
+				t.Errorf("the origin is %+v", e.Origin)
+			}
+		})
+		allowed := 100 + 50 + 0.2*100 + 2*time.Since(began).Seconds()
+		if got := attempts.Load(); got <= 100 || float64(got) > allowed || len(denials()) != 100 {
+			t.Errorf("%d attempts and %d denials; the budget allows %.0f attempts", got, len(denials()), allowed)
+		}
+	})
+}
