@@ -172,6 +172,9 @@ func (c *call) ask(ctx context.Context) *protocol.Fault {
 	if setback == nil {
 		setback = c.address(link)
 	}
+	if setback == nil && c.depart != nil && c.requesting() {
+		setback = c.depart(ctx)
+	}
 	if setback != nil {
 		return setback
 	}
@@ -231,6 +234,9 @@ func (c *call) leaveQuietly() {
 	}
 }
 
+// requesting reports whether the next question is a REQUEST.
+func (c *call) requesting() bool { return c.purpose == toRun && !c.tally.held && c.reader.run == 0 }
+
 // question is the frame that the call's state calls for.
 func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []byte) {
 	r := &c.request
@@ -243,7 +249,7 @@ func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []
 	if c.purpose == toCancel {
 		return &protocol.Cancel{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Reason: c.reason, Remaining: r.Remaining, Kind: r.Kind}, nil
 	}
-	if c.purpose == toFollow || c.tally.held || c.reader.run != 0 {
+	if !c.requesting() {
 		run, next := c.box.position()
 		return &protocol.Attach{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Run: run, Next: next}, nil
 	}
@@ -258,8 +264,12 @@ func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []
 // remember the request. The deadline misses that if this machine was asleep.
 func (c *call) overslept(hello *protocol.Hello, now time.Time) bool {
 	remembered := c.deadline.Sub(c.start) + cmp.Or(hello.Retention.Grace.Duration(), protocol.DefaultGrace)/2
-	if keys := cmp.Or(hello.Retention.Keys.Duration(), protocol.DefaultKeyRetention); c.request.Kind != protocol.KindCall {
+	switch keys := cmp.Or(hello.Retention.Keys.Duration(), protocol.DefaultKeyRetention); c.request.Kind {
+	case protocol.KindKey:
 		remembered = max(remembered, keys)
+	case protocol.KindSend:
+		remembered += keys
+	case protocol.KindCall:
 	}
 	return c.node.cfg.Env.Wall(now).Sub(c.wallStart) > remembered
 }

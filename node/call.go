@@ -64,6 +64,10 @@ type call struct {
 	hopeless bool
 	// result is the recorded one, once it has come.
 	result *protocol.Result
+
+	listing listing
+	// depart, if set, must succeed before each REQUEST.
+	depart func(context.Context) *protocol.Fault
 }
 
 // purpose is the question that a call keeps asking.
@@ -118,6 +122,8 @@ func (c *call) do(ctx context.Context) ([]byte, *Error) {
 
 	fault := c.prepare(ctx)
 	if fault == nil {
+		c.node.calls.add(c)
+		defer c.node.calls.remove(c)
 		fault = c.run(ctx)
 	}
 	var reply []byte

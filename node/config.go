@@ -15,8 +15,8 @@ import (
 // Config describes a node. The zero Config is a node with a throwaway identity
 // and a memory ledger, which can call others and which nobody may call.
 type Config struct {
-	// Dir holds the node's identity, ledger and address book, and is created
-	// if need be. One process serves from it at a time.
+	// Dir holds the node's identity, ledger, outbox and address book, and is
+	// created if need be. One process serves from it at a time.
 	Dir string
 	// KeyFile is an identity kept elsewhere. It needs an explicit Ledger,
 	// because a lasting identity on a ledger that is lost forgets its keys.
@@ -71,11 +71,17 @@ type Limits struct {
 	Timeout time.Duration
 	// KeyRetention is how long the node's own ledger keeps a keyed result: 24 h.
 	KeyRetention time.Duration
+	// Sends bounds the node's own sends that are undelivered or have failed
+	// (1,000,000), and OutboxBytes their bodies and the kept replies (64 GiB).
+	Sends       int
+	OutboxBytes int64
 }
 
 const (
 	defaultDrainTimeout = 30 * time.Second
 	maxBodyLimit        = 1 << 30
+	defaultSends        = 1_000_000
+	defaultOutboxBytes  = 64 << 30
 )
 
 // settle checks c and fills in its defaults.
@@ -92,13 +98,15 @@ func (c *Config) settle() error {
 }
 
 func (l *Limits) settle() error {
-	if min(l.Body, l.Hops, l.PeerBytes, l.NodeBytes) < 0 || min(l.Timeout, l.KeyRetention) < 0 {
+	if min(l.Body, l.Hops, l.PeerBytes, l.NodeBytes, l.Sends) < 0 || l.OutboxBytes < 0 || min(l.Timeout, l.KeyRetention) < 0 {
 		return fmt.Errorf("a limit is negative: %+v", *l)
 	}
 	l.Body = cmp.Or(l.Body, protocol.DefaultMaxBody)
 	l.Hops = cmp.Or(l.Hops, protocol.DefaultMaxHops)
 	l.PeerBytes = cmp.Or(l.PeerBytes, protocol.DefaultPeerBytes)
 	l.NodeBytes = cmp.Or(l.NodeBytes, protocol.DefaultNodeBytes)
+	l.Sends = cmp.Or(l.Sends, defaultSends)
+	l.OutboxBytes = cmp.Or(l.OutboxBytes, defaultOutboxBytes)
 	l.Timeout = cmp.Or(l.Timeout, protocol.MaxTimeout)
 	if room := min(maxBodyLimit, l.PeerBytes-questionCost, l.NodeBytes-questionCost); l.Body > room {
 		return fmt.Errorf("the body limit, %d, is over the %d that the limits on bytes in flight leave room for", l.Body, room)

@@ -1,10 +1,12 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -18,9 +20,19 @@ const (
 	identityFile = "identity"
 	bookFile     = "addresses"
 	ledgerDir    = "ledger"
+	outboxDir    = "outbox"
+	// turnFile is locked by whoever is about to take the directory, and for as
+	// long as a call-only node borrows it.
+	turnFile = "turn"
 )
 
-// ErrDirHeld is New's error when another node serves from the directory.
+const (
+	turnWait = time.Minute
+	turnPoll = 10 * time.Millisecond
+)
+
+// ErrDirHeld means that another node serves from the directory. It comes from
+// New, and from a call-only node that needs the directory's outbox or ledger.
 var ErrDirHeld = errors.New("another node is serving from this directory")
 
 // Identify returns the peer ID of the node in dir, creating it on first use.
@@ -60,6 +72,36 @@ func (c *Config) hold() (unlock func() error, err error) {
 	if c.Dir == "" || c.CallOnly {
 		return func() error { return nil }, nil
 	}
+	err = c.inTurn(context.Background(), func() error {
+		unlock, err = c.lock()
+		return err
+	})
+	return unlock, err
+}
+
+// borrow holds the directory while use runs. A node that starts meanwhile waits.
+func (c *Config) borrow(ctx context.Context, use func() error) error {
+	return c.inTurn(ctx, func() error {
+		unlock, err := c.lock()
+		if err != nil {
+			return err
+		}
+		return errors.Join(use(), unlock())
+	})
+}
+
+func (c *Config) inTurn(ctx context.Context, do func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, turnWait)
+	defer cancel()
+	turn := flock.New(c.path(turnFile))
+	if _, err := turn.TryLockContext(ctx, turnPoll); err != nil {
+		return fmt.Errorf("waiting for other processes to finish with %s: %w", c.Dir, err)
+	}
+	defer turn.Close()
+	return do()
+}
+
+func (c *Config) lock() (unlock func() error, err error) {
 	lock := flock.New(c.path(env.LockFile))
 	held, err := lock.TryLock()
 	if err == nil && !held {
@@ -73,11 +115,15 @@ func (c *Config) hold() (unlock func() error, err error) {
 
 // ledger is nil for a node that only calls.
 func (c *Config) ledger() (*dedup.Ledger, error) {
-	opts := dedup.Options{KeyRetention: c.Limits.KeyRetention, Logger: c.Logger, FS: c.Env.FS}
-	switch {
-	case c.Ledger != nil || c.CallOnly:
+	if c.Ledger != nil || c.CallOnly {
 		return c.Ledger, nil
-	case c.Dir != "":
+	}
+	return c.openLedger()
+}
+
+func (c *Config) openLedger() (*dedup.Ledger, error) {
+	opts := dedup.Options{KeyRetention: c.Limits.KeyRetention, Logger: c.Logger, FS: c.Env.FS}
+	if c.Dir != "" {
 		return dedup.Open(c.path(ledgerDir), opts)
 	}
 	return dedup.NewMemory(opts), nil

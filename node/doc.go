@@ -22,6 +22,13 @@
 // peer ID, ID@host:port or a multiaddr. [Key] makes a call safe to repeat from
 // another process, and [Step] does so for the calls that a handler makes.
 //
+// # Sending
+//
+// [Node.Send] queues a request on disk, and the node delivers it through
+// restarts of either side. [Node.Result] and [Node.Cancel] reach a send, or a
+// call on a peer. [Node.Requests] lists what is unfinished, and [Node.Resolve]
+// settles what a crash interrupted.
+//
 // # Serving
 //
 // [Node.Handle] registers an operation, which nobody may call until

@@ -95,9 +95,10 @@ func (e *Error) Error() string {
 	return safe.Text(b.String())
 }
 
-// Is matches the error's code, and the context package's two errors.
+// Is matches the error's code, the context package's two errors, and ErrDirHeld.
 func (e *Error) Is(target error) bool {
 	return target == error(e.Code) ||
+		target == ErrDirHeld && e.Code == ErrClosed && strings.HasSuffix(e.Message, target.Error()) ||
 		target == context.Canceled && e.Code == ErrCancelled ||
 		target == context.DeadlineExceeded && e.Code == ErrDeadline
 }

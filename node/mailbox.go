@@ -2,6 +2,7 @@ package node
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wilco-p2p/wilco/protocol"
@@ -14,6 +15,8 @@ type mailbox struct {
 	wake chan struct{} // holds one signal
 	// room is the most that unread chunks may cost.
 	room int
+	// told is the latest ACCEPTED. Unlike a chunk, it shows that the run is not over.
+	told atomic.Pointer[protocol.Accepted]
 
 	mu     sync.Mutex
 	news   news
@@ -61,7 +64,15 @@ func (m *mailbox) ring() {
 func (m *mailbox) onLost(err error) { m.update(func(n *news) { n.lost = err }) }
 
 func (m *mailbox) onAccepted(f *protocol.Accepted) {
+	m.told.Store(f)
 	m.update(func(n *news) { n.accepted, n.running = true, n.running || f.Running })
+}
+
+func (m *mailbox) state() State {
+	if f := m.told.Load(); f != nil && f.Running {
+		return StateRunning
+	}
+	return StateQueued
 }
 
 // read takes in a body, which may be slow; its header has answered the question.

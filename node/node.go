@@ -38,6 +38,9 @@ type Node struct {
 	inFlight  inFlight
 	workers   workers
 	observers observers
+	calls     calls
+	courier   courier
+	inquirers inquirers
 	askers    atomic.Uint64
 	cancels   atomic.Int64 // being delivered
 
@@ -84,6 +87,9 @@ func New(cfg Config) (*Node, error) {
 	n.workers.init()
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.closeOnce = sync.OnceValue(n.close)
+	if err := n.courier.init(n); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
 	return n, nil
 }
 
@@ -125,6 +131,7 @@ func (n *Node) Start(ctx context.Context) error {
 	}
 	if !n.cfg.CallOnly {
 		host.Reconnect()
+		n.courier.start()
 	}
 	return nil
 }
@@ -167,7 +174,8 @@ func (n *Node) announce() {
 // Shutdown refuses new requests, lets running work and calls finish and deliver
 // their results, and closes the node. What is still running after DrainTimeout,
 // or when ctx ends, is cut short as by Close. A ctx that has already ended, as
-// a signal's has, does not prevent the drain.
+// a signal's has, does not prevent the drain. Sends are neither waited for nor
+// cancelled: the next node in the directory takes them up.
 func (n *Node) Shutdown(ctx context.Context) error {
 	if ctx.Err() != nil {
 		ctx = context.WithoutCancel(ctx)
@@ -229,11 +237,11 @@ func (n *Node) close() error {
 		n.settle(ctx)
 		cancel()
 	}
+	errs := []error{n.courier.stop()}
 	n.end(errClosed)
 	for _, link := range n.links() {
 		link.Receiver().(*session).flush()
 	}
-	var errs []error
 	if host := n.host.Load(); host != nil {
 		errs = append(errs, host.Close())
 	}

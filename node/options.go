@@ -18,6 +18,7 @@ type callOptions struct {
 	stepped     bool
 	keepRunning bool
 	keepAfter   []error
+	sendTimeout time.Duration
 	meta        protocol.Meta
 	info        *Info
 	progress    func(Event)

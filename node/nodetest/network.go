@@ -67,6 +67,8 @@ func RunSeeded(t *testing.T, seed uint64, names []string, test func(*testing.T, 
 }
 
 func (net *Network) close() {
+	// A second Close waits for the first on a mutex, which would stop virtual time.
+	net.dying.Wait()
 	for _, h := range net.hosts {
 		if n := h.Node(); n != nil {
 			net.dying.Go(func() {

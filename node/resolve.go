@@ -1,0 +1,146 @@
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Decision is what a person, having checked a request's effect, makes of it.
+type Decision string
+
+// The first three are for an interrupted request on the node that received it.
+// Its caller gets the outcome when it next asks, as a send does by itself.
+const (
+	// ResolveDone closes it as a success.
+	ResolveDone Decision = "done"
+	// ResolveFailed closes it as a failure that ran.
+	ResolveFailed Decision = "failed"
+	// ResolveRetry says that it had no effect, and releases it to run again. On the
+	// sender, it gives a send that never ran a new deadline, and asks at once
+	// after one that may have. That never starts a handler twice.
+	ResolveRetry Decision = "retry"
+	// ResolveDismiss takes a send that is over out of the outbox.
+	ResolveDismiss Decision = "dismiss"
+)
+
+// Resolution is a Decision on one request.
+type Resolution struct {
+	ID       ID
+	Decision Decision
+	// Caller is needed only if several callers' requests have this ID, as with a key.
+	Caller string
+	// Reply goes with ResolveDone, and Message with ResolveFailed.
+	Reply   []byte
+	Message string
+}
+
+// Resolve records a decision, durably. Its error matches ErrNotFound if no
+// request with this ID awaits one, and ErrBadRequest if this one does not suit it.
+func (n *Node) Resolve(ctx context.Context, r Resolution) error {
+	found := false
+	err := r.check(n.cfg.Limits.Body)
+	if err == nil && r.Decision != ResolveDismiss {
+		err = n.withLedger(ctx, func(ledger *dedup.Ledger) (err error) {
+			found, err = n.resolveInbound(ctx, ledger, &r)
+			return err
+		})
+	}
+	if err == nil && !found {
+		err = n.withOutbox(ctx, false, func(store *outbox.Store) error {
+			_, err := store.Update(ctx, r.ID, r.applyToSend)
+			return err
+		})
+	}
+	if errors.Is(err, errNoOutbox) || errors.Is(err, errNoSend) || errors.Is(err, dedup.ErrNotInterrupted) {
+		err = protocol.Faultf(ErrNotFound, RanUnknown, "%v is neither an interrupted request to this node nor a send from it", r.ID)
+		if r.Decision == ResolveDismiss {
+			err = protocol.Faultf(ErrNotFound, RanUnknown, "%v is not a send from this node, and only a send can be dismissed", r.ID)
+		}
+	}
+	if err != nil {
+		return localError(ctx, err)
+	}
+	return nil
+}
+
+func unsuitable(format string, args ...any) error {
+	return protocol.Faultf(ErrBadRequest, RanUnknown, format, args...)
+}
+
+func (r *Resolution) check(maxReply int) error {
+	switch {
+	case !slices.Contains([]Decision{ResolveDone, ResolveFailed, ResolveRetry, ResolveDismiss}, r.Decision):
+		return unsuitable("the decision is done, failed, retry or dismiss, not %q", r.Decision)
+	case len(r.Reply) > 0 && r.Decision != ResolveDone, r.Message != "" && r.Decision != ResolveFailed:
+		return unsuitable("a reply goes only with done, and a message only with failed")
+	case len(r.Reply) > maxReply:
+		return protocol.Faultf(ErrTooLarge, RanUnknown, "the reply has %d bytes, and the limit is %d", len(r.Reply), maxReply)
+	}
+	return nil
+}
+
+// outcome is nil for a release.
+func (r *Resolution) outcome() *dedup.Outcome {
+	switch r.Decision { //nolint:exhaustive // the others record nothing
+	case ResolveDone:
+		return &dedup.Outcome{Body: slices.Clone(r.Reply)}
+	case ResolveFailed:
+		return &dedup.Outcome{Fault: protocol.Faultf(ErrFailed, RanYes, "%s", cmp.Or(r.Message, "it was interrupted, and its operator closed it as failed"))}
+	}
+	return nil
+}
+
+func (n *Node) resolveInbound(ctx context.Context, ledger *dedup.Ledger, r *Resolution) (found bool, err error) {
+	if r.Caller != "" {
+		from, err := n.peers.resolve(r.Caller)
+		if err != nil {
+			return false, unsuitable("%v", err)
+		}
+		return true, ledger.Resolve(ctx, dedup.Key{Caller: from.id, ID: r.ID}, r.outcome())
+	}
+	records, err := ledger.Unfinished(ctx)
+	var callers []string
+	for _, record := range records {
+		if record.ID == r.ID && record.State == dedup.Interrupted {
+			callers = append(callers, record.Caller)
+		}
+	}
+	switch {
+	case err != nil || len(callers) == 0:
+		return false, err
+	case len(callers) > 1:
+		return true, unsuitable("%d callers have an interrupted request %v; name one of %v", len(callers), r.ID, callers)
+	}
+	return true, ledger.Resolve(ctx, dedup.Key{Caller: callers[0], ID: r.ID}, r.outcome())
+}
+
+func (r *Resolution) applyToSend(e *outbox.Entry, now time.Time) error {
+	send := fmt.Sprintf("the send %v", e.ID)
+	switch {
+	case !e.Exists():
+		return errNoSend
+	case !e.Over():
+		return unsuitable("%s is still under way; wait for it, or cancel it", send)
+	case r.Decision == ResolveDismiss:
+		e.Remove()
+	case r.Decision != ResolveRetry:
+		return unsuitable("only its receiver, %s, can close %s as %s; here it can be retried or dismissed", e.Peer, send, r.Decision)
+	case e.NeverRan():
+		e.Created, e.Deadline, e.Cancel = now, now.Add(e.Deadline.Sub(e.Created)), ""
+		e.Progress = outbox.Progress{Attempts: e.Attempts, Ran: e.Fault.Ran}
+		e.Reopen()
+	case e.Succeeded() || e.Fault.Ran == RanYes && e.Fault.Code != ErrInterrupted && !e.Queued():
+		return unsuitable("%s has run; to run it again, make a new send", send)
+	default:
+		e.Queue()
+	}
+	return nil
+}

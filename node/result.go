@@ -1,0 +1,152 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Query names a request that this node's identity made, in this process or another.
+type Query struct {
+	// ID names it, or else Op and Key do.
+	ID      ID
+	Op, Key string
+	// Peer is whom to ask, if it is neither a send nor a call under way here.
+	Peer string
+	// Wait asks for the request's end, however long that takes.
+	Wait bool
+}
+
+const (
+	reasonAsked = "the caller cancelled"
+	// borrowedPoll is how often a call-only node looks at a send that it waits for.
+	borrowedPoll = time.Second
+)
+
+// Result says how far a request has come and, if it is over, gives its reply or
+// its failure in the RequestStatus. The error is for a question that got no answer. It
+// is an *Error whose Ran is unknown: not even ErrNotFound proves anything, since
+// a peer forgets a plain call once its caller has the result.
+//
+// The outbox keeps a send's reply for 7 days, and its failure until Resolve
+// dismisses it.
+func (n *Node) Result(ctx context.Context, q Query) (RequestStatus, error) {
+	return n.query(ctx, q, toFollow)
+}
+
+// Cancel stops a request, and reports on it as Result does. One that is running
+// may go on for a while, or even succeed. A send's cancel is on disk when Cancel
+// returns, and is delivered as the send would have been.
+func (n *Node) Cancel(ctx context.Context, q Query) (RequestStatus, error) {
+	return n.query(ctx, q, toCancel)
+}
+
+func (n *Node) query(ctx context.Context, q Query, p purpose) (RequestStatus, error) {
+	var s RequestStatus
+	err := q.identify()
+	if err == nil {
+		s, err = n.querySend(ctx, &q, p)
+	}
+	elsewhere := errors.Is(err, errNoOutbox) || errors.Is(err, errNoSend)
+	if elsewhere && q.Peer == "" {
+		n.calls.each(func(c *call) {
+			if c.request.ID == q.ID {
+				q.Peer, q.Op = c.listing.peer, c.request.Op
+			}
+		})
+	}
+	switch {
+	case err == nil:
+		return s, nil
+	case q.Peer != "" && (elsewhere || errors.Is(err, ErrDirHeld)):
+		return n.queryPeer(ctx, &q, p)
+	case elsewhere:
+		err = protocol.Faultf(ErrNotFound, RanUnknown, "this is not a send in the outbox; to ask after a call, name its peer")
+	}
+	e := localError(ctx, err)
+	e.Peer, e.Op, e.ID = q.Peer, q.Op, q.ID
+	return RequestStatus{}, e
+}
+
+func (q *Query) identify() error {
+	switch {
+	case q.ID.IsZero() == (q.Key == ""):
+		return protocol.Faultf(ErrBadRequest, RanUnknown, "name the request either by its ID, or by its operation and key")
+	case q.Key == "":
+		return nil
+	}
+	if err := protocol.CheckOp(q.Op); err != nil {
+		return protocol.Faultf(ErrBadRequest, RanUnknown, "a key needs its operation: %v", err)
+	}
+	q.ID = protocol.KeyID(q.Op, q.Key)
+	return nil
+}
+
+var errNoSend = errors.New("the outbox has no such send")
+
+// querySend looks at a send until there is no more to wait for. A cancel waits
+// a moment for its peer, whose answer may be that it never ran.
+func (n *Node) querySend(ctx context.Context, q *Query, p purpose) (RequestStatus, error) {
+	var enough <-chan time.Time
+	if !q.Wait {
+		enough = time.After(confirmWait)
+	}
+	for {
+		changed, stop := n.courier.watch(q.ID)
+		s, left, err := n.lookAtSend(ctx, q, p)
+		done := err != nil || s.Over() || !q.Wait && (p != toCancel || n.cfg.CallOnly)
+		if n.cfg.CallOnly {
+			left = borrowedPoll
+		}
+		if !done {
+			select {
+			case <-changed:
+			case <-time.After(left):
+			case <-enough:
+				done = true
+			case <-ctx.Done():
+				done, err = true, ctx.Err()
+			case <-n.courier.life.Done():
+				done, err = true, errors.New(errClosed.Message)
+			}
+		}
+		if stop(); done {
+			return s, err
+		}
+	}
+}
+
+// lookAtSend also says how long it is until the store will give the send up.
+func (n *Node) lookAtSend(ctx context.Context, q *Query, p purpose) (s RequestStatus, left time.Duration, err error) {
+	var peer string
+	if q.Peer != "" {
+		to, err := n.peers.resolve(q.Peer)
+		if err != nil {
+			return s, 0, protocol.Faultf(ErrBadRequest, RanUnknown, "%v", err)
+		}
+		peer = to.id
+	}
+	err = n.withOutbox(ctx, false, func(store *outbox.Store) error {
+		e, err := store.Update(ctx, q.ID, func(e *outbox.Entry, now time.Time) error {
+			if !e.Exists() || peer != "" && peer != e.Peer {
+				return errNoSend
+			}
+			if p == toCancel {
+				e.Stop(now, reasonAsked)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		s, left = n.courier.statusOf(store, &e), e.Deadline.Add(outbox.Leeway).Sub(store.Now())
+		if e.Succeeded() {
+			s.Reply, err = store.Payload(&e)
+		}
+		return err
+	})
+	return s, left, err
+}

@@ -1,0 +1,132 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// DefaultSendTimeout is how long a send is tried for, unless SendTimeout says otherwise.
+const DefaultSendTimeout = 24 * time.Hour
+
+// SendTimeout gives a Send its deadline, of up to 30 days from now.
+func SendTimeout(d time.Duration) CallOption { return func(o *callOptions) { o.sendTimeout = d } }
+
+// Send puts a request in the outbox, and returns its ID once that is on disk.
+// The node delivers it in the background, through restarts of either side,
+// until it has a result or its deadline passes. Result collects that.
+//
+// ctx bounds only the writing. A send made with a handler's context carries on
+// its trace, and outlives it. Of the options, Key, Step, Meta and SendTimeout
+// apply. Sends are not ordered. The error is always an *Error.
+//
+// Send needs Config.Dir. On a CallOnly node it leaves the request for the next
+// node that serves from there, and fails with ErrDirHeld while one does.
+func (n *Node) Send(ctx context.Context, peer, op string, body []byte, opts ...CallOption) (ID, error) {
+	c := n.newCall(peer, op, body, opts)
+	c.request.Kind = protocol.KindSend
+	fault := cmp.Or(c.prepare(ctx), c.checkSend())
+	if fault != nil {
+		return ID{}, c.errorOf(fault, c.tally.ran())
+	}
+	err := n.withOutbox(ctx, true, func(store *outbox.Store) error {
+		if err := cmp.Or(ctx.Err(), store.Room(), n.courier.room(outbox.Lane{Peer: c.to.id, Op: op})); err != nil {
+			return err
+		}
+		entry := c.entry()
+		_, err := store.Update(ctx, entry.ID, func(e *outbox.Entry, now time.Time) error { return c.enqueue(e, entry, now) })
+		return err
+	})
+	if err != nil {
+		return ID{}, c.sendError(ctx, err)
+	}
+	return c.request.ID, nil
+}
+
+func (c *call) checkSend() *protocol.Fault {
+	c.sendTimeout = cmp.Or(c.sendTimeout, DefaultSendTimeout)
+	switch limit := c.node.cfg.Limits.Body; {
+	case c.node.cfg.Dir == "":
+		return protocol.Faultf(ErrBadRequest, RanNo, "a send is kept on disk, and this node has no directory; "+
+			"give it one, or use a call, which is retried for as long as this process lasts")
+	case c.seat.group != nil:
+		return protocol.Faultf(ErrBadRequest, RanNo, "%q is a group, and a send is bound to one peer; name a member", c.peer)
+	case c.sendTimeout < 0 || c.sendTimeout > protocol.MaxTimeout:
+		return protocol.Faultf(ErrBadRequest, RanNo, "a send's timeout is positive and at most %v, not %v", protocol.MaxTimeout, c.sendTimeout)
+	case len(c.body) > limit:
+		return protocol.Faultf(ErrTooLarge, RanNo, "the body has %d bytes, and the limit is %d", len(c.body), limit)
+	case c.to != nil && c.to.id == c.node.ID():
+		return protocol.Faultf(ErrBadRequest, RanNo, "%s is this node's own ID", c.to.id)
+	}
+	return nil
+}
+
+// entry is the prepared call as the outbox keeps it.
+func (c *call) entry() *outbox.Entry {
+	r := &c.request
+	e := &outbox.Entry{
+		ID: r.ID, Lane: outbox.Lane{Peer: c.to.id, Op: r.Op}, Address: c.peer, Kind: r.Kind,
+		Body: bytes.Clone(c.body), Size: len(c.body), Meta: r.Meta,
+		Hops: r.Hops, TraceParent: r.TraceParent, TraceState: r.TraceState,
+		Progress: outbox.Progress{Ran: c.tally.ran()},
+	}
+	if r.Kind == protocol.KindKey {
+		fingerprint := protocol.NewFingerprint(r.Op, c.body)
+		e.Fingerprint = fingerprint[:]
+	}
+	return e
+}
+
+// enqueue puts fresh in the place of e, unless e is the same keyed send.
+func (c *call) enqueue(e, fresh *outbox.Entry, now time.Time) error {
+	switch {
+	case !e.Exists():
+	case e.Peer != fresh.Peer:
+		return protocol.Faultf(ErrConflict, RanNo, "the outbox has a send with this operation and key to another peer; make the peer a part of the key")
+	case e.NeverRan(): // so its key is for the peer to judge
+	case !bytes.Equal(e.Fingerprint, fresh.Fingerprint):
+		return protocol.Faultf(ErrConflict, RanNo, "this key was already used for a send with another body")
+	default:
+		return nil
+	}
+	*e = *fresh
+	e.Created, e.Deadline = now, now.Add(c.sendTimeout)
+	e.Queue()
+	return nil
+}
+
+func (c *call) sendError(ctx context.Context, err error) *Error {
+	f, ran := localFault(ctx, err), c.tally.ran()
+	switch {
+	case f.Code == ErrConflict:
+		ran = RanNo
+	case errors.Is(err, outbox.ErrUnsure):
+		ran = RanUnknown
+	}
+	return c.errorOf(f, ran)
+}
+
+// localError is the failure of a question about a request, and so says nothing of whether that ran.
+func localError(ctx context.Context, err error) *Error {
+	f := localFault(ctx, err)
+	return &Error{Code: f.Code, Ran: RanUnknown, Message: f.Message}
+}
+
+// localFault names a failure of this node's own directory.
+func localFault(ctx context.Context, err error) *protocol.Fault {
+	if f, ok := errors.AsType[*protocol.Fault](err); ok {
+		return f
+	}
+	switch {
+	case errors.Is(err, outbox.ErrFull):
+		return protocol.Faultf(ErrBusy, RanNo, "%v", err)
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, outbox.ErrUnsure):
+		return contextFault(ctx)
+	}
+	return protocol.Faultf(ErrClosed, RanNo, "%v", err)
+}
