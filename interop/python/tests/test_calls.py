@@ -208,3 +208,29 @@ async def test_closing_ends_a_link_that_has_had_no_hello(receiver, to):
         await receiver.close()
         await connection.ended
     writer.close()
+
+
+async def test_a_new_handler_is_advertised_on_open_links(caller, receiver, to):
+    await caller.call(to, "echo")
+    receiver.handler("brief", timeout=7)(lambda request: asyncio.sleep(0))
+    await caller.call(to, "echo")
+    assert [(op.name, op.timeout) for op in caller._dialled[to].hello.ops][-1] == ("brief", 7000)
+
+
+@pytest.mark.parametrize("count, kept", [(4, True), (40, False)])
+async def test_a_keyed_stream_is_replayed_only_while_it_fits_the_body_limit(caller, count, kept):
+    chunks = [bytes([i]) * 100_000 for i in range(count)]
+    async with Node(allow=[caller.peer], max_body=400_000) as receiver:
+        to = await receiver.listen()
+
+        @receiver.handler("stream")
+        async def stream(request):
+            for chunk in chunks:
+                await request.write(chunk)
+
+        assert await caller.call(to, "stream", key="k") == b"".join(chunks)
+        again = caller.stream(to, "stream", key="k")
+        if kept:
+            assert [piece async for piece in again] == chunks
+        else:
+            assert await failure(again.read()) == ("gone", "yes")
