@@ -190,10 +190,10 @@ export class Call implements Waiter {
     })
   }
 
-  #backOff(why: string): void {
+  #backOff(why: string, code: Code = 'unreachable'): void {
     this.#setback = why
     if (++this.#failures >= limits.MAX_ATTEMPTS && !this.#everAccepted && this.#cancelReason === undefined) {
-      return this.fail('unreachable', `gave up after ${this.#failures} attempts; the last: ${why}`)
+      return this.fail(code, `gave up after ${this.#failures} attempts; the last: ${why}`)
     }
     const pause = Math.random() * Math.min(limits.MIN_BACKOFF * 2 ** (this.#failures - 1), limits.MAX_BACKOFF)
     this.#state = 'backing off'
@@ -208,7 +208,7 @@ export class Call implements Waiter {
       this.#accepted = false
       this.#result = undefined
     } else if (fault.code === 'not_found') return this.#interrupt()
-    this.#backOff(fault.message || fault.code)
+    this.#backOff(fault.message || fault.code, fault.code)
   }
 
   #onChunk(chunk: Frame<'chunk'>): void {

@@ -55,6 +55,12 @@ test('a handler that did nothing is started again', async (t) => {
   assert.equal(String(await caller.call(to, 'shy')), 'now')
 })
 
+test('a call that is refused every time gives up with that refusal', async (t) => {
+  const [caller, to] = await pair(t, { never: () => Promise.reject(new TryLater()) })
+  t.mock.method(Math, 'random', () => 0) // No back-off.
+  await assert.rejects(caller.call(to, 'never'), { code: 'busy', ran: 'no', message: /10 attempts/ })
+})
+
 test('each failure has its code, and says whether the handler ran', async (t) => {
   const panics: unknown[] = []
   const ops = { fail: () => Promise.reject(new Failure('no stock')), panic: () => Promise.reject(new Error('secret')), big: () => 'x'.repeat(2000) }
