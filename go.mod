@@ -10,7 +10,7 @@ require (
 	github.com/jackc/pgx/v5 v5.14.1
 	github.com/libp2p/go-libp2p v0.52.0
 	github.com/modelcontextprotocol/go-sdk v1.9.1
-	github.com/pelletier/go-toml/v2 v2.0.5
+	github.com/pelletier/go-toml/v2 v2.4.3
 	github.com/prometheus/client_golang v1.25.0
 	github.com/rogpeppe/go-internal v1.16.0
 	github.com/sony/gobreaker/v2 v2.4.0

@@ -97,6 +97,9 @@ func (c *Config) settle() error {
 	return c.Limits.settle()
 }
 
+// Check reports why a node could not have these limits.
+func (l Limits) Check() error { return l.settle() }
+
 func (l *Limits) settle() error {
 	if min(l.Body, l.Hops, l.PeerBytes, l.NodeBytes, l.Sends) < 0 || l.OutboxBytes < 0 || min(l.Timeout, l.KeyRetention) < 0 {
 		return fmt.Errorf("a limit is negative: %+v", *l)

@@ -46,16 +46,29 @@ func bindOne(ctx context.Context, network Network, text string) (s sockets, err 
 	return s, err
 }
 
+// CheckListen reports why text cannot be an address of Config.Listen.
+func CheckListen(text string) error {
+	_, _, err := parseListen(text)
+	return err
+}
+
+// parseListen also says whether text stands for both QUIC and TCP.
+func parseListen(text string) (e endpoint, both bool, err error) {
+	switch {
+	case text == "":
+		err = errors.New("write HOST:PORT, or :PORT for every interface")
+	case strings.HasPrefix(text, "/"):
+		e, err = parseEndpoint(text)
+	default:
+		e, err = parseHostPort(text)
+		both = true
+	}
+	return e, both, err
+}
+
 // listenEndpoints expands one address of Config.Listen.
 func listenEndpoints(ctx context.Context, network Network, text string) ([]endpoint, error) {
-	if text == "" {
-		return nil, errors.New("write HOST:PORT, or :PORT for every interface")
-	}
-	parse, both := parseHostPort, true
-	if strings.HasPrefix(text, "/") {
-		parse, both = parseEndpoint, false
-	}
-	e, err := parse(text)
+	e, both, err := parseListen(text)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wilco-p2p/wilco/node/config"
 )
 
 // app is one run of the program: its streams, and the flags of every command.
@@ -16,12 +18,15 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
-	home    string // absolute
-	keyFile string
-	verbose bool
+	home       string // absolute
+	keyFile    string
+	configFile string
+	verbose    bool
 
 	// homeFlag is --home as it was typed, for commands that the user may paste.
 	homeFlag string
+	// config is for loadConfig.
+	config *config.File
 }
 
 // commands are in the order in which help lists them.
@@ -74,6 +79,7 @@ Exit status: 0 done, 1 ran and failed, 2 usage, 3 did not run, 4 unknown.`,
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.homeFlag, "home", "", "the node's `DIR` (default $WILCO_HOME, or ~/.wilco)")
 	flags.StringVar(&a.keyFile, "key-file", "", "take the identity from this `FILE`, which is only read (default $WILCO_KEY_FILE)")
+	flags.StringVar(&a.configFile, "config", "", "read this `FILE` (default $WILCO_CONFIG, or wilco.toml in the directory)")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what the node does")
 	_ = root.MarkPersistentFlagDirname("home") // the flag exists
 	root.AddCommand(a.commands()...)
@@ -83,8 +89,9 @@ Exit status: 0 done, 1 ran and failed, 2 usage, 3 did not run, 4 unknown.`,
 // settle fills in what the flags left open.
 func (a *app) settle() (err error) {
 	if a.homeFlag == "" {
-		// The environment's key belongs to the environment's directory.
+		// The environment's files belong to the environment's directory.
 		a.keyFile = cmp.Or(a.keyFile, env("WILCO_KEY_FILE"))
+		a.configFile = cmp.Or(a.configFile, env("WILCO_CONFIG"))
 	}
 	if a.home = cmp.Or(a.homeFlag, env("WILCO_HOME")); a.home == "" {
 		user, err := os.UserHomeDir()

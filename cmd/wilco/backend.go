@@ -24,15 +24,16 @@ func execBackend(line string) (backend, error) {
 	}}, nil
 }
 
-// addPools gives each operation a bulkhead of its own name.
+// addPools gives each operation that names no bulkhead one of its own name.
 func (s *settings) addPools(cfg *node.Config) {
 	if cfg.Pools == nil {
 		cfg.Pools = map[string]node.Pool{}
 	}
 	for name, op := range s.Ops {
-		pool := cfg.Pools[name]
+		op.Pool = cmp.Or(op.Pool, name)
+		pool := cfg.Pools[op.Pool]
 		pool.Concurrency = cmp.Or(op.Concurrency, pool.Concurrency, op.Backend.concurrency)
-		cfg.Pools[name] = pool
+		cfg.Pools[op.Pool] = pool
 	}
 }
 
@@ -42,7 +43,7 @@ func (s *server) handleOps() error {
 		if err != nil {
 			return fmt.Errorf("operation %q: %w", name, err)
 		}
-		opts := []node.OpOption{node.InPool(name)}
+		opts := []node.OpOption{node.InPool(op.Pool)}
 		if op.Idempotent {
 			opts = append(opts, node.Idempotent())
 		}

@@ -79,9 +79,7 @@ func (a *app) startShortLived(ctx context.Context, need need) (*instance, error)
 	if err != nil {
 		return nil, err
 	}
-	if cfg.CallOnly = need == anyNode; !cfg.CallOnly {
-		cfg.Listen = nil
-	}
+	cfg.CallOnly, cfg.Listen = need == anyNode, nil
 	in, err := a.open(cfg)
 	if err != nil {
 		return nil, err
@@ -94,9 +92,14 @@ func (a *app) startShortLived(ctx context.Context, need need) (*instance, error)
 
 // nodeConfig is what every node in the directory starts from, serving or not.
 func (a *app) nodeConfig(level slog.Level) (node.Config, error) {
+	file, err := a.loadConfig()
+	if err != nil {
+		return node.Config{}, err
+	}
+	cfg := file.Node
+	cfg.Dir, cfg.KeyFile, cfg.Logger = a.home, a.keyFile, a.logger(a.stderr, level)
 	// quic-go would print this by itself, at each start on most Linux systems.
-	err := os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
-	return node.Config{Dir: a.home, KeyFile: a.keyFile, Logger: a.logger(a.stderr, level)}, err
+	return cfg, os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
 }
 
 // logger escapes its values, so a peer's text may be among them.

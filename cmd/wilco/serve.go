@@ -73,7 +73,11 @@ func (s *server) configure() (err error) {
 	if s.cfg, err = s.nodeConfig(slog.LevelInfo); err != nil {
 		return err
 	}
-	if err := s.check(); err != nil {
+	file, err := s.loadConfig()
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(s.adopt(file), s.check()); err != nil {
 		return err
 	}
 	if len(s.Listen) > 0 || len(s.cfg.Listen) == 0 {

@@ -33,6 +33,8 @@ type opSettings struct {
 	Idempotent  bool
 	Timeout     time.Duration
 	Concurrency int
+	// Pool is one of the file's, or empty for a pool of its own.
+	Pool string
 }
 
 // addFlags binds the flags, each of which is also a variable: see fillFromEnv.

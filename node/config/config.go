@@ -1,0 +1,153 @@
+// Package config reads wilco.toml, which says all that node.Config does and
+// names the operations to serve. Every mistake is an *Error, with its file, line
+// and key, and an unknown key is a mistake.
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/wilco-p2p/wilco/internal/safe"
+	"github.com/wilco-p2p/wilco/node"
+)
+
+// Name is the file's name in a node's directory.
+const Name = "wilco.toml"
+
+// maxSize bounds the file, and each schema that it names.
+const maxSize = 1 << 20
+
+// File is what a configuration says.
+type File struct {
+	// Node lacks only what belongs to the process, such as Dir and Logger.
+	Node node.Config
+	// Ledger is disk, memory, a PostgreSQL URL, or empty.
+	Ledger string
+	Ops    map[string]Op
+
+	// named are the operations that grants and pools speak of.
+	named []mention
+}
+
+// Op is an operation to serve.
+type Op struct {
+	// Backend is the key that says what does the work, such as exec, and Target its value.
+	Backend, Target string
+	Idempotent      bool
+	Timeout         time.Duration
+	// Pool is one of Node.Pools. Without one, Concurrency sizes the operation's own.
+	Pool        string
+	Concurrency int
+	// Where is the place of Target.
+	Where Place
+}
+
+// Place is where a key is.
+type Place struct {
+	File string
+	Line int
+	Key  string
+}
+
+// Error is a mistake in a file.
+type Error struct {
+	Place
+	Problem string
+}
+
+func (e *Error) Error() string {
+	if e.Key == "" {
+		return safe.Text(fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Problem))
+	}
+	return safe.Text(fmt.Sprintf("%s:%d: %s: %s", e.File, e.Line, e.Key, e.Problem))
+}
+
+// Load reads a file. saved are the peers, as names and addresses, that the node
+// knows without it.
+func Load(path string, saved map[string]string) (*File, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text, saved)
+}
+
+// readText honours a byte order mark.
+func readText(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxSize+1))
+	if len(text) > maxSize {
+		return nil, fmt.Errorf("%s is over the limit of %d bytes", path, maxSize)
+	}
+	return text, err
+}
+
+// Parse is Load for text that is already read. Schemas are found beside path.
+func Parse(path string, text []byte, saved map[string]string) (*File, error) {
+	r := &reader{path: path, lines: indexLines(text), saved: saved}
+	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&r.doc); err != nil {
+		return nil, r.explain(text, err)
+	}
+	r.read()
+	if len(r.mistakes) > 0 {
+		return nil, slices.MinFunc(r.mistakes, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
+	}
+	return &r.file, nil
+}
+
+// explain words the decoder's complaint for someone who has not seen our types.
+func (r *reader) explain(text []byte, err error) error {
+	bad, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return &Error{Place{File: r.path, Line: 1}, err.Error()}
+	}
+	line, column := bad.Position()
+	at := r.lines.keyAt(line, column)
+	if at == nil {
+		at = keyOnLine(text, line)
+	}
+	e := &Error{Place{r.path, line, at.String()}, bad.Error()[len("toml: "):]}
+	if _, unknown := errors.AsType[*toml.StrictMissingError](err); unknown {
+		at, e.Problem = unknownKey(at)
+		e.Key = at.String()
+	} else if want := wanted(at); want != "" && isMismatch(e.Problem) {
+		e.Problem = "it must be " + want
+	}
+	return e
+}
+
+// mention is a use of an operation's name.
+type mention struct {
+	op string
+	Place
+}
+
+// CheckServed reports a grant or a pool that names an operation which is not
+// served. Only the program knows all that are.
+func (f *File) CheckServed(served func(op string) bool) error {
+	for _, m := range f.named {
+		switch {
+		case served(m.op):
+		case m.op == "inspect":
+			return &Error{m.Place, fmt.Sprintf("the grant that shows this node's statistics is %q", node.OpInspect)}
+		default:
+			return &Error{m.Place, fmt.Sprintf("this node has no operation %q", m.op)}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package config
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node/gateway"
+)
+
+// reader turns a document into a File. Its methods note a mistake and go on, and
+// return zero for a value that is absent.
+type reader struct {
+	path  string
+	lines *lines
+	saved map[string]string
+	doc   document
+
+	file     File
+	mistakes []*Error
+}
+
+func (r *reader) place(k key) Place { return Place{r.path, r.lines.lineOf(k), k.String()} }
+
+func (r *reader) failf(k key, format string, args ...any) {
+	r.mistakes = append(r.mistakes, &Error{r.place(k), fmt.Sprintf(format, args...)})
+}
+
+func (r *reader) check(k key, err error) {
+	if err != nil {
+		r.failf(k, "%v", err)
+	}
+}
+
+func (r *reader) duration(k key, v any) time.Duration {
+	if v == nil {
+		return 0
+	}
+	d, err := gateway.ParseDuration(fmt.Sprint(v))
+	r.check(k, err)
+	return d
+}
+
+func (r *reader) count(k key, v *int, least int) int {
+	if v == nil {
+		return 0
+	}
+	if *v < least || *v > math.MaxInt32 {
+		r.failf(k, "%d is not from %d to %d", *v, least, math.MaxInt32)
+	}
+	return *v
+}
+
+// number is above 0, and at most limit.
+func (r *reader) number(k key, v *float64, limit float64) float64 {
+	if v == nil {
+		return 0
+	}
+	if !(*v > 0 && *v <= limit) {
+		r.failf(k, "it must be above 0 and at most %g, not %g", limit, *v)
+	}
+	return *v
+}
+
+var sizePattern = regexp.MustCompile(`^(\d{1,12}) *(b|[kmg]i?b)?$`)
+
+func (r *reader) size(k key, v any) int {
+	if v == nil {
+		return 0
+	}
+	const most = min(1<<40, math.MaxInt)
+	units := map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
+	if m := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(fmt.Sprint(v)))); m != nil {
+		if n, _ := strconv.ParseFloat(m[1], 64); n > 0 && n*units[m[2]] <= most {
+			return int(n * units[m[2]])
+		}
+	}
+	r.failf(k, `%q is not a size from 1 B to 1024 GiB, such as "64KiB" or "16MiB"`, fmt.Sprint(v))
+	return 0
+}
+
+// sorted makes the mistake that is reported the same each time.
+func sorted[V any](m map[string]V) iter.Seq2[string, V] {
+	return func(yield func(string, V) bool) {
+		for _, name := range slices.Sorted(maps.Keys(m)) {
+			if !yield(name, m[name]) {
+				return
+			}
+		}
+	}
+}
