@@ -48,7 +48,7 @@ func eventsOf(n *node.Node, kind node.EventKind) func() []node.Event {
 	}
 }
 
-func (p *pair) wantFailure(ctx context.Context, t *testing.T, body string, code node.Code, ran node.Ran, opts ...node.CallOption) *node.Error {
+func (p *pair) mustFail(ctx context.Context, t *testing.T, body string, code node.Code, ran node.Ran, opts ...node.CallOption) *node.Error {
 	t.Helper()
 	_, err := p.call(ctx, body, opts...)
 	return wantError(t, err, code, ran)
@@ -57,7 +57,7 @@ func (p *pair) wantFailure(ctx context.Context, t *testing.T, body string, code 
 func (p *pair) trip(t *testing.T) {
 	t.Helper()
 	for range 5 {
-		p.wantFailure(t.Context(), t, "fail", node.ErrFailed, node.RanYes)
+		p.mustFail(t.Context(), t, "fail", node.ErrFailed, node.RanYes)
 	}
 }
 
@@ -65,7 +65,7 @@ func TestABreakerOpensForOneOperationAndAdmitsOneProbe(t *testing.T) {
 	withPair(t, obey, func(t *testing.T, p *pair) {
 		changes := eventsOf(p.a.Node(), node.EventBreaker)
 		p.trip(t)
-		if e := p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo); e.RetryAfter != 30*time.Second {
+		if e := p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo); e.RetryAfter != 30*time.Second {
 			t.Errorf("retry after %v", e.RetryAfter)
 		}
 		p.wantStarts(t, 5)
@@ -76,12 +76,12 @@ func TestABreakerOpensForOneOperationAndAdmitsOneProbe(t *testing.T) {
 		}
 
 		time.Sleep(30 * time.Second)
-		p.wantFailure(t.Context(), t, "fail", node.ErrFailed, node.RanYes)
-		p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
+		p.mustFail(t.Context(), t, "fail", node.ErrFailed, node.RanYes)
+		p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
 
 		time.Sleep(30 * time.Second)
-		meanwhile(t, time.Second, func() { p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo) })
-		p.wantFailure(cancelAfter(t, 2*time.Second), t, "hang", node.ErrCancelled, node.RanYes)
+		meanwhile(t, time.Second, func() { p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo) })
+		p.mustFail(cancelAfter(t, 2*time.Second), t, "hang", node.ErrCancelled, node.RanYes)
 		p.mustCall(t, "the cancelled probe freed its place")
 
 		var states []string
@@ -97,11 +97,11 @@ func TestABreakerOpensForOneOperationAndAdmitsOneProbe(t *testing.T) {
 func TestCancelsBadRequestsAndRefusalsOpenNoBreaker(t *testing.T) {
 	withPair(t, obey, func(t *testing.T, p *pair) {
 		for range 6 {
-			p.wantFailure(t.Context(), t, "bad", node.ErrBadRequest, node.RanYes)
-			p.wantFailure(cancelAfter(t, time.Second), t, "hang", node.ErrCancelled, node.RanYes)
-			p.wantFailure(t.Context(), t, "busy", node.ErrBusy, node.RanNo)
-			p.wantFailure(timeout(t, -time.Second), t, "too late", node.ErrDeadline, node.RanNo)
-			p.wantFailure(t.Context(), t, "fail", node.ErrFailed, node.RanYes, node.Key("one failure, replayed"))
+			p.mustFail(t.Context(), t, "bad", node.ErrBadRequest, node.RanYes)
+			p.mustFail(cancelAfter(t, time.Second), t, "hang", node.ErrCancelled, node.RanYes)
+			p.mustFail(t.Context(), t, "busy", node.ErrBusy, node.RanNo)
+			p.mustFail(timeout(t, -time.Second), t, "too late", node.ErrDeadline, node.RanNo)
+			p.mustFail(t.Context(), t, "fail", node.ErrFailed, node.RanYes, node.Key("one failure, replayed"))
 		}
 		p.mustCall(t, "ok")
 	})
@@ -110,9 +110,9 @@ func TestCancelsBadRequestsAndRefusalsOpenNoBreaker(t *testing.T) {
 func TestTimeoutsLongerThanTheWindowOpenTheBreaker(t *testing.T) {
 	withPair(t, obey, func(t *testing.T, p *pair) {
 		for range 5 {
-			p.wantFailure(timeout(t, 70*time.Second), t, "hang", node.ErrDeadline, node.RanYes)
+			p.mustFail(timeout(t, 70*time.Second), t, "hang", node.ErrDeadline, node.RanYes)
 		}
-		p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
+		p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
 		p.mustCall(t, "ok", node.WithBreaker(node.Breaker{Off: true}))
 	})
 }
@@ -125,7 +125,7 @@ func TestAPeersBreakerClosesWhenItComesBack(t *testing.T) {
 		together(5, func(int) { _, _ = p.call(timeout(t, 5*time.Second), "ok") })
 		_, err := p.a.Node().Call(t.Context(), "b", "echo", nil)
 		wantError(t, err, node.ErrCircuitOpen, node.RanNo)
-		p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanUnknown, node.Key("k"))
+		p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanUnknown, node.Key("k"))
 		p.b.Restart()
 		time.Sleep(100 * time.Millisecond)
 		p.mustCall(t, "ok")
@@ -135,7 +135,7 @@ func TestAPeersBreakerClosesWhenItComesBack(t *testing.T) {
 func TestAnOpenBreakerBlocksNoCancel(t *testing.T) {
 	withPair(t, obey, func(t *testing.T, p *pair) {
 		meanwhile(t, time.Second, func() { p.trip(t) })
-		p.wantFailure(cancelAfter(t, 2*time.Second), t, "hang", node.ErrCancelled, node.RanYes)
+		p.mustFail(cancelAfter(t, 2*time.Second), t, "hang", node.ErrCancelled, node.RanYes)
 		time.Sleep(time.Second)
 		if got := poolOf(t, p.b.Node(), "op"); got.Running != 0 {
 			t.Errorf("the cancel did not arrive: %+v", got)
@@ -147,7 +147,7 @@ func TestInvalidRepliesOpenTheBreaker(t *testing.T) {
 	withPair(t, obey, func(t *testing.T, p *pair) {
 		never := node.Check(func(reply []byte) error { return fmt.Errorf("%s has no sources", reply) })
 		for range 3 {
-			p.wantFailure(t.Context(), t, "essay", node.ErrInvalidReply, node.RanYes, never)
+			p.mustFail(t.Context(), t, "essay", node.ErrInvalidReply, node.RanYes, never)
 		}
 		for chunk, err := range p.a.Node().Stream(t.Context(), "b", "op", []byte("essay"), never) {
 			if wantError(t, err, node.ErrInvalidReply, node.RanYes); chunk != nil {
@@ -156,7 +156,7 @@ func TestInvalidRepliesOpenTheBreaker(t *testing.T) {
 		}
 		_, err := node.CallJSON[int](t.Context(), p.a.Node(), "b", "op", "not a number")
 		wantError(t, err, node.ErrInvalidReply, node.RanYes)
-		p.wantFailure(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
+		p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
 	})
 }
 
@@ -186,6 +186,32 @@ func TestRetriesDoNotMultiplyAlongAChain(t *testing.T) {
 		allowed := 100 + 50 + 0.2*100 + 2*time.Since(began).Seconds()
 		if got := attempts.Load(); got <= 100 || float64(got) > allowed || len(denials()) != 100 {
 			t.Errorf("%d attempts and %d denials; the budget allows %.0f attempts", got, len(denials()), allowed)
+		}
+	})
+}
+
+func TestNoBreakerOrBudgetFailsASend(t *testing.T) {
+	var open atomic.Bool
+	h := func(ctx context.Context, req *node.Request) ([]byte, error) {
+		if string(req.Body) != "fail" && !open.Load() {
+			return nil, node.TryLater(0)
+		}
+		return obey(ctx, req)
+	}
+	withPair(t, h, func(t *testing.T, p *pair) {
+		p.trip(t)
+		denials := eventsOf(p.a.Node(), node.EventRetryDenied)
+		var ids []node.ID
+		for i := range 20 {
+			ids = append(ids, p.send(t, "x"), p.send(t, "x", node.Key(fmt.Sprint(i))))
+		}
+		time.Sleep(10 * time.Second)
+		open.Store(true)
+		for _, id := range ids {
+			p.wantReply(t, id, "x")
+		}
+		if len(denials()) > 0 {
+			t.Errorf("%d retries were denied", len(denials()))
 		}
 	})
 }

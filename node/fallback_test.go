@@ -48,8 +48,8 @@ func TestWorkMovesOnlyIfItCannotBeDoneTwice(t *testing.T) {
 		p.degraded(t.Context(), t, "busy", "sorry", node.DegradedStatic, list, node.Key("k"))
 
 		accept := node.AcceptDegraded(new(node.Degraded))
-		p.wantFailure(t.Context(), t, "bad", node.ErrBadRequest, node.RanYes, list, accept)
-		p.wantFailure(cancelAfter(t, time.Second), t, "hang", node.ErrCancelled, node.RanYes, list, accept)
+		p.mustFail(t.Context(), t, "bad", node.ErrBadRequest, node.RanYes, list, accept)
+		p.mustFail(cancelAfter(t, time.Second), t, "hang", node.ErrCancelled, node.RanYes, list, accept)
 
 		// The first was never reached and the second ran, so the third is not asked.
 		_, err := p.a.Node().Call(t.Context(), "c", "op", []byte("fail"), accept,
@@ -119,14 +119,14 @@ func TestADegradedReplyIsMarkedAcrossHopsAndNeverMistaken(t *testing.T) {
 		if mark.Cause != node.ErrUnreachable || mark.Missing != "figures" || mark.Err != nil {
 			t.Errorf("%+v", mark)
 		}
-		e := p.wantFailure(t.Context(), t, "", node.ErrInvalidReply, node.RanYes)
+		e := p.mustFail(t.Context(), t, "", node.ErrInvalidReply, node.RanYes)
 		if string(e.Partial) != "nothing found" || !strings.Contains(e.Message, "degraded") {
 			t.Errorf("%+v", e)
 		}
 		if _, err := b.Call(timeout(t, time.Second), "c", "search", nil); err == nil {
 			t.Error("a route's fallback answered a call that cannot tell")
 		}
-		p.wantFailure(t.Context(), t, "", node.ErrBadRequest, node.RanNo, node.Fallbacks(node.Static(nil)))
+		p.mustFail(t.Context(), t, "", node.ErrBadRequest, node.RanNo, node.Fallbacks(node.Static(nil)))
 	})
 }
 

@@ -41,7 +41,7 @@ func TestAFullPoolIsBusyAndOtherOperationsAreNot(t *testing.T) {
 		if got := poolOf(t, p.b.Node(), "p"); got.Running != 2 || got.Queued != 1 {
 			t.Errorf("status shows %+v", got)
 		}
-		if e := p.wantFailure(t.Context(), t, "ok", node.ErrBusy, node.RanNo); e.RetryAfter <= 0 {
+		if e := p.mustFail(t.Context(), t, "ok", node.ErrBusy, node.RanNo); e.RetryAfter <= 0 {
 			t.Errorf("no retry-after in %v", e)
 		}
 		p.wantServing(t)
@@ -51,7 +51,7 @@ func TestAFullPoolIsBusyAndOtherOperationsAreNot(t *testing.T) {
 func TestAPoolsTimeoutEndsItsWork(t *testing.T) {
 	withPool(t, node.Pool{Timeout: 3 * time.Second}, obey, func(t *testing.T, p *pair) {
 		began := time.Now()
-		p.wantFailure(timeout(t, time.Hour), t, "hang", node.ErrDeadline, node.RanYes)
+		p.mustFail(timeout(t, time.Hour), t, "hang", node.ErrDeadline, node.RanYes)
 		if took := time.Since(began).Round(time.Second); took != 3*time.Second {
 			t.Errorf("it took %v", took)
 		}
@@ -64,11 +64,11 @@ func TestAHandlerThatIgnoresItsCancelKeepsItsSlotAndShows(t *testing.T) {
 		return req.Body, nil
 	}
 	withPool(t, node.Pool{Concurrency: 1, Queue: -1}, deaf, func(t *testing.T, p *pair) {
-		e := p.wantFailure(cancelAfter(t, time.Second), t, "x", node.ErrCancelled, node.RanYes)
+		e := p.mustFail(cancelAfter(t, time.Second), t, "x", node.ErrCancelled, node.RanYes)
 		if got := poolOf(t, p.b.Node(), "p"); got.Running != 1 || len(got.Overdue) != 1 || got.Overdue[0].ID != e.ID {
 			t.Errorf("status shows %+v", got)
 		}
-		p.wantFailure(timeout(t, 10*time.Second), t, "x", node.ErrDeadline, node.RanNo)
+		p.mustFail(timeout(t, 10*time.Second), t, "x", node.ErrDeadline, node.RanNo)
 		p.wantStarts(t, 1)
 		time.Sleep(time.Minute)
 		if got := poolOf(t, p.b.Node(), "p"); got.Running != 0 || len(got.Overdue) != 0 {
@@ -115,13 +115,13 @@ func TestAnOutboundPoolRefusesWithoutSending(t *testing.T) {
 		p.b = net.Start("b", node.Config{Allow: []string{"a"}}, func(n *node.Node) { n.Handle("op", obey); n.Handle("echo", echo) })
 		p.occupy(t, 3)
 		for range 10 {
-			if e := p.wantFailure(t.Context(), t, "ok", node.ErrBusy, node.RanNo); e.Attempts != 0 || e.RetryAfter <= 0 {
+			if e := p.mustFail(t.Context(), t, "ok", node.ErrBusy, node.RanNo); e.Attempts != 0 || e.RetryAfter <= 0 {
 				t.Errorf("%+v", e)
 			}
 		}
 		p.wantServing(t)
 		time.Sleep(5 * time.Second)
-		p.wantFailure(timeout(t, time.Second), t, "ok", node.ErrDeadline, node.RanNo)
+		p.mustFail(timeout(t, time.Second), t, "ok", node.ErrDeadline, node.RanNo)
 		time.Sleep(time.Minute)
 		p.mustCall(t, "ok")
 	})
