@@ -48,7 +48,10 @@ func (c *call) pursue(ctx context.Context) *protocol.Fault {
 			if n.accepted {
 				p = pause{}
 			}
-			continue
+			// A call that the peer holds moves to a direct link with an ATTACH.
+			if !n.superseded || !c.tally.held || setback != nil || p.over != nil {
+				continue
+			}
 		}
 		// Taken before the dial, so that a return just after it fails is not missed.
 		p, linked = pause{}, c.nextLink()

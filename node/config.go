@@ -29,8 +29,23 @@ type Config struct {
 
 	// Listen are HOST:PORT addresses, each for both QUIC and TCP, or multiaddrs.
 	// The default is port 4710 on every interface if the node has operations
-	// when it starts; otherwise it only dials.
+	// when it starts, or is a relay; otherwise it only dials.
 	Listen []string
+	// Announce are HOST:PORT addresses at which peers can reach this node although
+	// it cannot see them, such as a cloud machine's public address.
+	Announce []string
+	// Connect are peers to which the node keeps a link, redialling for ever, so
+	// that they can call it by its ID alone even if it is behind NAT.
+	Connect []string
+	// Via are relays, as ID@host:port. The node looks for peers behind them, and
+	// unless it is CallOnly it stays reachable there wherever it moves.
+	Via []string
+	// StayRelayed keeps relayed links from being replaced by direct ones.
+	StayRelayed bool
+	// Relay makes the node a relay between the peers that it has granted anything.
+	Relay bool
+	// LAN finds peers by mDNS, and lets them find this node. It grants nothing.
+	LAN bool
 	// Peers gives names to addresses.
 	Peers map[string]string
 	// Allow are the peers that may call every operation.
@@ -89,8 +104,8 @@ func (c *Config) settle() error {
 	switch {
 	case c.KeyFile != "" && c.Ledger == nil && !c.CallOnly:
 		return errors.New("a key file needs an explicit ledger: a memory one, which forgets keys at each restart, or a lasting one")
-	case c.CallOnly && (c.Ledger != nil || len(c.Listen) > 0):
-		return errors.New("a call-only node has no ledger and does not listen")
+	case c.CallOnly && (c.Ledger != nil || len(c.Listen)+len(c.Announce)+len(c.Connect) > 0 || c.Relay):
+		return errors.New("a call-only node has no ledger, does not listen and keeps no link open")
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)

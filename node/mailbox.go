@@ -19,6 +19,7 @@ type mailbox struct {
 	told atomic.Pointer[protocol.Accepted]
 
 	mu     sync.Mutex
+	from   *session
 	news   news
 	due    time.Time // when the question is overdue; zero once anything answers it
 	chunks reorder
@@ -35,6 +36,8 @@ type news struct {
 	broken  *protocol.Fault
 	lost    error
 	overdue bool
+	// superseded means that there is now a direct link, and the call's is relayed.
+	superseded bool
 }
 
 // reorder puts a run's chunks in order, and drops repeats (spec S2).
@@ -98,7 +101,7 @@ func (m *mailbox) onResult(f *protocol.Result, body *transport.Body) error {
 
 func refusal(r *protocol.Result) bool { return r.Fault != nil && r.Fault.Refusal() }
 
-func (m *mailbox) onChunk(f *protocol.Chunk, body *transport.Body) error {
+func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body) error {
 	b, err := m.read(body)
 	if err != nil {
 		return err
@@ -110,6 +113,9 @@ func (m *mailbox) onChunk(f *protocol.Chunk, body *transport.Body) error {
 	m.update(func(n *news) {
 		n.accepted, n.running = true, true
 		switch c := &m.chunks; {
+		case from != m.from:
+			// The call has asked for this chunk on another link. Were it read now,
+			// its ACK could overtake that ATTACH.
 		case c.run != 0 && c.run != f.Run:
 			n.broken = errRestarted
 		case c.unread > m.room:
@@ -180,11 +186,24 @@ func (m *mailbox) expect(due time.Time) {
 	m.due, m.news.overdue = due, false
 }
 
+func (m *mailbox) listenTo(s *session) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.from = s
+}
+
+func (m *mailbox) onSuperseded() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.news.superseded = true
+	m.ring()
+}
+
 // moved discards the loss of a link that the call has left.
 func (m *mailbox) moved() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.news.lost = nil
+	m.news.lost, m.news.superseded = nil, false
 }
 
 // checkDue keeps telling the call that it is overdue, until it is answered.

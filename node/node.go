@@ -96,7 +96,9 @@ func New(cfg Config) (*Node, error) {
 // ID is the node's peer ID.
 func (n *Node) ID() string { return n.identity.ID().String() }
 
-// Addrs are the addresses, as ID@host:port, at which a started node listens.
+// Addrs are where peers can dial a started node, the farthest-reaching first: what
+// it announces, its relays (ID@RELAY@host:port), and where it listens (ID@host:port).
+// Joined with commas they are one address.
 func (n *Node) Addrs() []string {
 	var addrs []string
 	if host := n.host.Load(); host != nil {
@@ -121,7 +123,11 @@ func (n *Node) Start(ctx context.Context) error {
 	case n.host.Load() != nil || n.draining.Load():
 		return errors.New("a node starts only once")
 	}
-	host, err := transport.Start(n.transportConfig())
+	cfg, err := n.transportConfig()
+	if err != nil {
+		return err
+	}
+	host, err := transport.Start(cfg)
 	if err != nil {
 		return err
 	}
@@ -134,26 +140,6 @@ func (n *Node) Start(ctx context.Context) error {
 		n.courier.start()
 	}
 	return nil
-}
-
-func (n *Node) transportConfig() transport.Config {
-	cfg := transport.Config{
-		Identity:     n.identity,
-		Listen:       n.cfg.Listen,
-		Book:         n.cfg.path(bookFile),
-		ReadOnlyBook: n.cfg.CallOnly,
-		Network:      n.cfg.Env.Network,
-		Handler:      greeter{n},
-		MaxBody:      n.cfg.Limits.Body,
-		Logger:       n.log,
-	}
-	if n.ledger != nil {
-		cfg.Grace = n.ledger.Grace()
-		if len(cfg.Listen) == 0 && n.ops.serves() {
-			cfg.Listen = []string{fmt.Sprintf(":%d", protocol.DefaultPort)}
-		}
-	}
-	return cfg
 }
 
 // links are those that are open now.

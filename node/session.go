@@ -65,7 +65,7 @@ func (s *session) Receive(f protocol.Frame, body *transport.Body) {
 		}
 	case *protocol.Chunk:
 		if m := s.mailbox(asker{f.ID, f.Asker}); m != nil {
-			err = m.onChunk(f, body)
+			err = m.onChunk(s, f, body)
 		}
 	case *protocol.Result:
 		if m := s.mailbox(asker{f.ID, f.Asker}); m != nil {
@@ -112,6 +112,7 @@ func (s *session) join(a asker, m *mailbox) error {
 		s.patrol = time.AfterFunc(patrolInterval, s.makeRound)
 	}
 	s.waiting[a] = m
+	m.listenTo(s)
 	return nil
 }
 
@@ -168,9 +169,12 @@ func (s *session) makeRound() {
 		s.link.Release()
 		return
 	}
-	now := time.Now()
+	now, superseded := time.Now(), s.link.Superseded()
 	for _, m := range s.waiting {
 		m.checkDue(now)
+		if superseded {
+			m.onSuperseded()
+		}
 	}
 	s.patrol.Reset(patrolInterval)
 }

@@ -24,6 +24,8 @@ type Hello struct {
 	Ops     []Op `cbor:"10,keyasint,omitempty"`
 	// Addrs are multiaddrs at which the sender can be dialled.
 	Addrs []string `cbor:"11,keyasint,omitempty"`
+	// Observed is the multiaddr at which a relay sees the other side.
+	Observed string `cbor:"12,keyasint,omitempty"`
 }
 
 // Limits are what a node accepts. An absent value is the default.

@@ -18,7 +18,8 @@ type Address struct {
 
 // ParseAddress reads ID, ID@host, ID@host:port or a multiaddr that ends in
 // /p2p/ID. A host is a DNS name or an IP address, and means QUIC with TCP as the
-// fallback. Several addresses of one peer may be joined with commas.
+// fallback. ID@RELAY@host:port is a peer behind the relay with that ID and
+// address. Several addresses of one peer may be joined with commas.
 func ParseAddress(s string) (Address, error) {
 	var all Address
 	for part := range strings.SplitSeq(s, ",") {
@@ -46,11 +47,18 @@ func parseOneAddress(s string) (Address, error) {
 	if !located {
 		return Address{Peer: id}, nil
 	}
+	var relay PeerID
+	if name, rest, relayed := strings.Cut(where, "@"); relayed {
+		if relay, err = ParsePeerID(name); err != nil {
+			return Address{}, fmt.Errorf("the relay: %w; write ID@RELAY@host:port", err)
+		}
+		where = rest
+	}
 	e, err := parseHostPort(where)
 	if err != nil {
 		return Address{}, err
 	}
-	return addressOf(id, e, e.twin())
+	return addressOf(id, e.through(relay), e.through(relay).twin())
 }
 
 func parsePeerMultiaddr(s string) (Address, error) {
@@ -78,6 +86,9 @@ func addressOf(id PeerID, endpoints ...endpoint) (Address, error) {
 		if e.host == "" || e.port == 0 {
 			return Address{}, errors.New("it needs a host, and a port from 1 to 65535")
 		}
+		if e.relay == id {
+			return Address{}, errors.New("a peer cannot be its own relay")
+		}
 		m, err := ma.NewMultiaddr(e.multiaddr())
 		if err != nil {
 			return Address{}, err
@@ -95,7 +106,7 @@ func (a Address) String() string {
 	var parts []string
 	for rest := a.Addrs; len(rest) > 0; {
 		if pair := endpointsOf(rest[:min(2, len(rest))]); isHostPort(pair) {
-			parts, rest = append(parts, a.Peer.String()+"@"+pair[0].hostPort()), rest[2:]
+			parts, rest = append(parts, a.Peer.String()+"@"+pair[0].place()), rest[2:]
 		} else {
 			parts, rest = append(parts, rest[0].String()+"/p2p/"+a.Peer.String()), rest[1:]
 		}

@@ -58,7 +58,9 @@ func parseListen(text string) (e endpoint, both bool, err error) {
 	case text == "":
 		err = errors.New("write HOST:PORT, or :PORT for every interface")
 	case strings.HasPrefix(text, "/"):
-		e, err = parseEndpoint(text)
+		if e, err = parseEndpoint(text); e.relayed() {
+			err = errors.New("it is a relay's address, and not this machine's")
+		}
 	default:
 		e, err = parseHostPort(text)
 		both = true

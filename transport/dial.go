@@ -32,7 +32,8 @@ type failure struct {
 
 // Link returns the best link to the process that serves as a.Peer: direct before
 // relayed, then the newest. If there is none it dials a's addresses and the
-// book's, for about 3 s, and returns whatever process answers, serving or not.
+// book's, and looks on the local network and behind its relays, for about 3 s. It
+// returns whatever process answers, serving or not.
 //
 // The error is that of ctx, or matches protocol.Unreachable, protocol.WrongPeer,
 // protocol.Violation or protocol.BadRequest.
@@ -68,7 +69,7 @@ func (h *Host) joinDial(a Address) (*Link, *dial, error) {
 	if a.Peer == "" {
 		return nil, nil, errorf(protocol.BadRequest, "the address names no peer")
 	}
-	endpoints := append(endpointsOf(a.Addrs), h.book.lookup(a.Peer)...)
+	endpoints := h.waysTo(a)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if l := h.find(a); l != nil {
@@ -86,6 +87,19 @@ func (h *Host) joinDial(a Address) (*Link, *dial, error) {
 	}
 	d.add(endpoints)
 	return nil, d, nil
+}
+
+// waysTo lists every place where a's peer may be.
+func (h *Host) waysTo(a Address) []endpoint {
+	endpoints := append(endpointsOf(a.Addrs), h.book.lookup(a.Peer)...)
+	if h.lan != nil {
+		endpoints = append(endpoints, onLAN)
+	}
+	if !h.isVia(a.Peer) {
+		endpoints = append(endpoints, h.via...)
+	}
+	// A peer behind this very relay says so too.
+	return slices.DeleteFunc(endpoints, func(e endpoint) bool { return e.relay == h.ID() })
 }
 
 func (h *Host) startDial(id PeerID, previous *dial) *dial {

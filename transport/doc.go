@@ -11,6 +11,9 @@
 // and its dial backoff, black-hole detection, address expiry and per-address
 // limits all work against a caller that retries.
 //
+// Relaying, hole punching and mDNS are libp2p's too. Each runs on a facade, which
+// shows it the host's links as a libp2p host, and only while it is in use.
+//
 // quic-go logs a warning if the system's UDP buffers are small. Only a program
 // can turn that off, by setting QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING=true.
 package transport

@@ -20,6 +20,8 @@ type endpoint struct {
 	port   uint16
 	tcp    bool // else QUIC
 	family int  // 4 or 6 if a name may resolve only to such addresses
+	// relay, if it is set, is who listens there. The process is behind it.
+	relay PeerID
 }
 
 // parseHostPort reads host or host:port as a QUIC endpoint. The host may be empty.
@@ -52,6 +54,14 @@ func newEndpoint(host, port string) (endpoint, error) {
 }
 
 func endpointOf(m ma.Multiaddr) (endpoint, error) {
+	if n := len(m); n > 2 && m[n-1].Code() == ma.P_CIRCUIT && m[n-2].Code() == ma.P_P2P {
+		e, err := directEndpointOf(m[:n-2])
+		return e.through(PeerID(m[n-2].RawValue())), err
+	}
+	return directEndpointOf(m)
+}
+
+func directEndpointOf(m ma.Multiaddr) (endpoint, error) {
 	isTCP := len(m) == 2 && m[1].Code() == ma.P_TCP
 	isQUIC := len(m) == 3 && m[1].Code() == ma.P_UDP && m[2].Code() == ma.P_QUIC_V1
 	if isTCP || isQUIC {
@@ -106,9 +116,28 @@ func (e endpoint) twin() endpoint {
 	return e
 }
 
+// through is the way behind the relay that listens at e. With "" it is e's host itself.
+func (e endpoint) through(relay PeerID) endpoint {
+	e.relay = relay
+	return e
+}
+
+func (e endpoint) relayed() bool { return e.relay != "" }
+
 func (e endpoint) hostPort() string { return net.JoinHostPort(e.host, strconv.Itoa(int(e.port))) }
 
+// place is what follows ID@ in an address.
+func (e endpoint) place() string {
+	if e.relayed() {
+		return e.relay.String() + "@" + e.hostPort()
+	}
+	return e.hostPort()
+}
+
 func (e endpoint) multiaddr() string {
+	if e.relayed() {
+		return e.through("").multiaddr() + "/p2p/" + e.relay.String() + "/p2p-circuit"
+	}
 	kind := "dns"
 	switch ip := e.ip(); {
 	case ip.Is4():
@@ -125,7 +154,12 @@ func (e endpoint) multiaddr() string {
 }
 
 func (e endpoint) String() string {
-	if e.tcp {
+	switch {
+	case e == onLAN:
+		return "the local network"
+	case e.relayed():
+		return "relay " + e.hostPort()
+	case e.tcp:
 		return "tcp " + e.hostPort()
 	}
 	return "quic " + e.hostPort()
@@ -140,6 +174,17 @@ func parseEndpoints(multiaddrs []string) []endpoint {
 		}
 	}
 	return endpoints
+}
+
+// toMultiaddrs leaves out what is no address.
+func toMultiaddrs(endpoints []endpoint) []ma.Multiaddr {
+	var addrs []ma.Multiaddr
+	for _, e := range endpoints {
+		if m, err := ma.NewMultiaddr(e.multiaddr()); err == nil {
+			addrs = append(addrs, m)
+		}
+	}
+	return addrs
 }
 
 func multiaddrs(endpoints []endpoint) []string {

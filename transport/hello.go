@@ -32,6 +32,12 @@ func (l *Link) announce() {
 	if !l.reviewTrust() {
 		hello.Addrs = multiaddrs(l.usable(l.host.reachableAt()))
 	}
+	if l.host.relay != nil {
+		hello.Observed = l.observed()
+		if l.announced != nil && l.announced.Trusted && !hello.Trusted {
+			l.Close(errorf(protocol.Unreachable, "the peer may no longer use this relay")) // Its circuits end too.
+		}
+	}
 	if reflect.DeepEqual(hello, l.announced) {
 		return
 	}
@@ -105,7 +111,7 @@ func (l *Link) remember() {
 		return
 	}
 	endpoints := slices.Clone(l.dialled)
-	if len(endpoints) == 0 && !l.remote.tcp && !l.relayed {
+	if len(endpoints) == 0 && !l.remote.tcp && !l.Relayed() {
 		endpoints = append(endpoints, l.remote) // QUIC dials from the port on which it listens.
 	}
 	if l.host.config.Handler.Trusted(l.peer) {

@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	mss "github.com/multiformats/go-multistream"
 
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -24,6 +22,21 @@ type Config struct {
 	// none the host only dials: it accepts no links and binds only what its
 	// dials need.
 	Listen []string
+	// Announce holds HOST:PORT or multiaddrs at which peers can reach the host
+	// although it cannot see them, such as a cloud machine's public address.
+	Announce []string
+	// Connect are peers to which the host keeps a link, redialling for ever.
+	Connect []Address
+	// Via are relays. The host looks for peers behind them and, if it serves,
+	// stays reachable there.
+	Via []Address
+	// StayRelayed keeps a relayed link from being replaced by a direct one.
+	StayRelayed bool
+	// Relay makes the host a relay between peers whose HELLO says Trusted.
+	Relay bool
+	// LAN looks for peers by mDNS, and lets them find a host that listens. It
+	// always uses the real network.
+	LAN bool
 	// Book is the file of the address book. Without one it is kept in memory.
 	Book string
 	// ReadOnlyBook is for a process that does not hold the node's directory.
@@ -73,14 +86,18 @@ type Host struct {
 	quic      *quicCarrier
 	tcp       *tcpCarrier
 	listeners []io.Closer
-	protocols *mss.MultistreamMuxer[string]
-	batches   sync.Pool // of *bytes.Buffer, so that an idle link holds none
+	announced []endpoint
+	via       []endpoint    // the ways through config.Via
+	waits     bool          // behind them, for peers to dial it
+	relay     *relayService // nil unless config.Relay
+	lan       *lan          // nil unless config.LAN
+	batches   sync.Pool     // of *bytes.Buffer, so that an idle link holds none
 
-	ctx          context.Context // ends when Close begins
-	cancel       context.CancelFunc
-	tasks        sync.WaitGroup
-	reconnecting atomic.Bool
-	closeOnce    sync.Once
+	ctx       context.Context // ends when Close begins
+	cancel    context.CancelFunc
+	tasks     sync.WaitGroup
+	reconnect chan struct{}
+	closeOnce sync.Once
 
 	mu sync.RWMutex
 	table
@@ -104,12 +121,11 @@ func Start(config Config) (*Host, error) {
 	}
 	h := &Host{
 		config:    config,
-		protocols: mss.NewMultistreamMuxer[string](),
+		reconnect: make(chan struct{}, 1),
 		batches:   sync.Pool{New: func() any { return new(bytes.Buffer) }},
 		table:     table{peers: map[PeerID]*peerLinks{}},
 		dials:     map[PeerID]*dial{},
 	}
-	h.protocols.AddHandler(protocol.Name, nil)
 	h.ctx, h.cancel = context.WithCancel(context.Background())
 	if err := h.start(); err != nil {
 		return nil, errors.Join(err, h.Close())
@@ -119,6 +135,9 @@ func Start(config Config) (*Host, error) {
 
 func (h *Host) start() (err error) {
 	c := h.config
+	if err := h.readPlaces(); err != nil {
+		return err
+	}
 	if h.book, err = openBook(c.Book, c.ReadOnlyBook); err != nil {
 		return err
 	}
@@ -132,7 +151,20 @@ func (h *Host) start() (err error) {
 	if h.tcp, err = newTCPCarrier(c.Identity, c.Network); err != nil {
 		return err
 	}
-	return h.listen()
+	if c.Relay {
+		if h.relay, err = newRelayService(h); err != nil {
+			return err
+		}
+	}
+	if c.LAN {
+		h.lan = newLAN(h)
+		h.lan.restart()
+	}
+	if err := h.listen(); err != nil {
+		return err
+	}
+	h.stayInTouch()
+	return nil
 }
 
 // ID is the host's own peer ID.
@@ -148,13 +180,17 @@ func (h *Host) Close() (err error) {
 		links := h.all()
 		h.mu.Unlock()
 		h.cancel()
-		for _, l := range links {
-			l.end(errHostClosed(), nil, flushLinger)
-		}
+		closeLinks(links)
 		for _, listener := range h.listeners {
 			_ = listener.Close()
 		}
 		h.tasks.Wait()
+		if h.lan != nil {
+			h.lan.stop()
+		}
+		if h.relay != nil {
+			_ = h.relay.Close() // It never fails.
+		}
 		if h.quic != nil {
 			h.quic.close()
 		}
@@ -164,4 +200,18 @@ func (h *Host) Close() (err error) {
 		}
 	})
 	return err
+}
+
+// closeLinks ends relayed links first, since their last frames need the others.
+func closeLinks(links []*Link) {
+	relayed := slices.DeleteFunc(slices.Clone(links), func(l *Link) bool { return !l.Relayed() })
+	for _, l := range relayed {
+		l.end(errHostClosed(), nil, flushLinger)
+	}
+	for _, l := range relayed {
+		<-l.hungUp
+	}
+	for _, l := range links {
+		l.end(errHostClosed(), nil, flushLinger)
+	}
 }

@@ -17,20 +17,44 @@ const (
 	reconnectPause   = time.Second // doubles with each round
 )
 
+// Staying in touch.
+const (
+	keepInterval   = 5 * time.Second // between pings on a link that we keep
+	minRedialPause = 250 * time.Millisecond
+	maxRedialPause = 4 * time.Second
+	roamInterval   = time.Second // between looks at this machine's addresses
+	maxLANPeers    = 1024
+)
+
+// Relays and hole punching.
+const (
+	reservationLife  = time.Hour
+	reservationRenew = 10 * time.Minute
+	maxReservations  = 4096
+	maxCircuits      = 200 // for one peer, whose QUIC connection has 256 streams
+	relayBuffer      = 32 << 10
+
+	punchTimeout   = 2 * time.Second // for each of libp2p's three tries
+	minDirectPause = 5 * time.Second // between tries to go direct; it doubles
+	maxDirectPause = 10 * time.Minute
+	handoverTime   = time.Second // for calls to move to a direct link
+)
+
 // Accepting.
 const (
 	acceptTimeout    = 10 * time.Second // for each of TLS, a stream's negotiation and HELLO
 	acceptPause      = 50 * time.Millisecond
 	maxTCPHandshakes = 256
 	maxLinksPerPeer  = 1024
-	maxTCPStreams    = 48 // the 32 bulk streams of L6, and room for those that are closing
-	bindAttempts     = 16 // to find a port that is free for both UDP and TCP
+	maxTCPStreams    = 256 // as on QUIC
+	bindAttempts     = 16  // to find a port that is free for both UDP and TCP
 )
 
 // Strangers.
 const (
 	maxStrangers       = 128
 	maxStrangerStreams = 8
+	maxStrangerWindows = 2 << 20 // what it may send ahead of our reading, on TCP
 	maxStrangerBody    = 1 << 10
 	maxStrangerBacklog = 512 << 10
 	strangerIdle       = 10 * time.Second

@@ -17,7 +17,9 @@ import (
 type conn interface {
 	network.MuxedConn
 	RemotePeer() PeerID
+	LocalMultiaddr() ma.Multiaddr
 	RemoteMultiaddr() ma.Multiaddr
+	Scope() network.ConnScope
 }
 
 // Link is one connection to one process. Its methods may be called concurrently.
@@ -26,7 +28,7 @@ type Link struct {
 	conn    conn
 	peer    PeerID
 	remote  endpoint
-	relayed bool
+	circuit *circuit   // conn, if the link is relayed
 	dialled []endpoint // how we reached the peer; empty if it dialled us
 	opened  time.Time
 
@@ -71,9 +73,8 @@ func newLink(h *Host, c conn, dialled []endpoint) *Link {
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.remote, _ = endpointOf(c.RemoteMultiaddr())
-	_, err := c.RemoteMultiaddr().ValueForProtocol(ma.P_CIRCUIT)
-	l.relayed = err == nil
-	l.wanted.Store(len(dialled) > 0)
+	l.circuit, _ = c.(*circuit)
+	l.wanted.Store(len(dialled) > 0 || h.keeps(l.peer))
 	l.hasControl.Store(len(dialled) > 0)
 	return l
 }
@@ -88,9 +89,9 @@ func (l *Link) Hello() *protocol.Hello { return l.hello.Load() }
 func (l *Link) Receiver() Receiver { return l.receiver }
 
 // Relayed reports whether the link passes through a relay.
-func (l *Link) Relayed() bool { return l.relayed }
+func (l *Link) Relayed() bool { return l.circuit != nil }
 
-// Addr is the other end's address, such as "quic 192.0.2.1:4710".
+// Addr is the other end's address, such as "quic 192.0.2.1:4710", or its relay's.
 func (l *Link) Addr() string { return l.remote.String() }
 
 // Draining reports whether the peer has said that it starts nothing new.
@@ -148,6 +149,9 @@ func (l *Link) run() {
 		l.tasks.Go(l.openControl)
 	}
 	if l.awaitHello() {
+		if l.Relayed() && !l.host.config.StayRelayed {
+			l.tasks.Go(l.goDirect)
+		}
 		l.keepWatch()
 	}
 	<-l.Done()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"slices"
 	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/transport"
@@ -53,49 +52,6 @@ func (h *Host) acceptTCP(listener net.Listener) {
 			}
 		})
 	}
-}
-
-// Addrs lists where the host can be dialled, as host:port, with loopback last.
-func (h *Host) Addrs() []string {
-	var addrs []string
-	for _, e := range h.reachableAt() {
-		if !slices.Contains(addrs, e.hostPort()) {
-			addrs = append(addrs, e.hostPort())
-		}
-	}
-	return addrs
-}
-
-// reachableAt is where the host listens, with wildcards spelled out.
-func (h *Host) reachableAt() []endpoint {
-	var far, near []endpoint
-	for _, bound := range h.sockets.endpoints() {
-		for _, e := range h.expand(bound) {
-			if e.ip().IsLoopback() {
-				near = append(near, e)
-			} else {
-				far = append(far, e)
-			}
-		}
-	}
-	return append(far, near...)
-}
-
-func (h *Host) expand(bound endpoint) []endpoint {
-	if !bound.ip().IsUnspecified() {
-		return []endpoint{bound}
-	}
-	ips, err := h.config.Network.LocalIPs()
-	if err != nil {
-		h.config.Logger.Warn("cannot list this machine's addresses", "error", err)
-	}
-	var endpoints []endpoint
-	for _, ip := range ips {
-		if ip.Is4() == bound.ip().Is4() && !ip.IsLinkLocalUnicast() {
-			endpoints = append(endpoints, bound.at(ip))
-		}
-	}
-	return endpoints
 }
 
 // sleep reports whether d passed before ctx ended.

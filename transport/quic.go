@@ -51,7 +51,7 @@ func (q *quicCarrier) newTransport(identity *Identity, bind func(string, *net.UD
 		return nil, err
 	}
 	q.managers = append(q.managers, manager)
-	return libp2pquic.NewTransport(identity.key, manager, nil, nil, nil)
+	return libp2pquic.NewTransport(identity.key, manager, nil, nil, new(budgets))
 }
 
 // bind hands libp2p a socket that is already listening, or a new one to dial from.

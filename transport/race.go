@@ -12,8 +12,8 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// race tries a dial's addresses with staggered starts, QUIC first, until one is
-// authenticated. It belongs to the dial's goroutine.
+// race tries a dial's addresses with staggered starts until one is authenticated:
+// QUIC, then relays, then TCP. It belongs to the dial's goroutine.
 type race struct {
 	host     *Host
 	dial     *dial
@@ -26,9 +26,34 @@ type race struct {
 type target struct {
 	given, at endpoint
 	deadline  time.Time
+	relayAt   []endpoint // all the addresses of at's relay, which is tried only once
+}
+
+// targetsOf puts endpoints in the order in which to try them.
+func targetsOf(endpoints []endpoint) (quic, later []target) {
+	var relayed, tcp []target
+	for _, e := range endpoints {
+		t := target{given: e, at: e, deadline: time.Now().Add(dialTimeout)}
+		switch {
+		case e.relayed():
+			i := slices.IndexFunc(relayed, func(t target) bool { return t.at.relay == e.relay })
+			if i < 0 {
+				i, relayed = len(relayed), append(relayed, t)
+			}
+			relayed[i].relayAt = append(relayed[i].relayAt, e.through(""))
+		case e.tcp:
+			tcp = append(tcp, t)
+		default:
+			quic = append(quic, t)
+		}
+	}
+	return quic, append(relayed, tcp...)
 }
 
 func (t target) String() string {
+	if t.given == onLAN {
+		return t.at.String()
+	}
 	if t.given != t.at {
 		return t.given.String() + " (" + t.at.host + ")"
 	}
@@ -41,6 +66,15 @@ type attempt struct {
 	conn     conn
 	resolved []endpoint
 	err      error
+}
+
+// next are the targets for the addresses that a name resolved to.
+func (a attempt) next() []target {
+	var targets []target
+	for _, e := range a.resolved {
+		targets = append(targets, target{given: a.given, at: e, deadline: a.deadline})
+	}
+	return targets
 }
 
 func (r *race) run() (won attempt, ok bool) {
@@ -80,15 +114,8 @@ func (r *race) takeFresh() bool {
 	fresh := r.dial.fresh
 	r.dial.fresh = nil
 	r.host.mu.Unlock()
-	var quic, tcp []target
-	for _, e := range fresh {
-		if t := (target{e, e, time.Now().Add(dialTimeout)}); e.tcp {
-			tcp = append(tcp, t)
-		} else {
-			quic = append(quic, t)
-		}
-	}
-	r.queue = slices.Concat(quic, r.queue, tcp)
+	quic, later := targetsOf(fresh)
+	r.queue = slices.Concat(quic, r.queue, later)
 	return len(fresh) > 0
 }
 
@@ -106,7 +133,7 @@ func (r *race) launch(ctx context.Context) time.Duration {
 			}
 		}
 	})
-	if !t.at.tcp && len(r.queue) > 0 && r.queue[0].at.tcp {
+	if !t.at.tcp && len(r.queue) > 0 && r.queue[0].at.tcp && !r.queue[0].at.relayed() {
 		return fallbackDelay
 	}
 	return attemptGap
@@ -114,9 +141,7 @@ func (r *race) launch(ctx context.Context) time.Duration {
 
 // note records an attempt that gave no connection, and reports whether it queued more.
 func (r *race) note(a attempt) bool {
-	for i, e := range a.resolved {
-		r.queue = slices.Insert(r.queue, i, target{a.given, e, a.deadline})
-	}
+	r.queue = append(a.next(), r.queue...)
 	if a.err != nil {
 		r.failures = append(r.failures, failure{a.target, a.err})
 	}
@@ -130,12 +155,18 @@ func (r *race) note(a attempt) bool {
 // inbound link: the peer may already be using this one, and two peers that each
 // dropped their own would be left with none.
 func (r *race) greet(won attempt) *Link {
-	dialled := []endpoint{won.given}
 	r.host.mu.RLock()
-	if slices.Contains(r.dial.known, won.given.twin()) {
+	known := slices.Clone(r.dial.known)
+	r.host.mu.RUnlock()
+	dialled := []endpoint{won.given}
+	if won.given == onLAN {
+		dialled[0] = won.at
+	} else if slices.Contains(known, won.given.twin()) {
 		dialled = append(dialled, won.given.twin())
 	}
-	r.host.mu.RUnlock()
+	if c, ok := won.conn.(*circuit); ok {
+		c.others = known
+	}
 	l := r.host.open(won.conn, dialled)
 	select {
 	case <-l.ready:
@@ -151,6 +182,10 @@ func (h *Host) try(ctx context.Context, t target, id PeerID) attempt {
 	defer cancel()
 	a := attempt{target: t}
 	switch {
+	case t.at == onLAN:
+		a.resolved, a.err = h.lan.find(ctx, id)
+	case t.at.relayed():
+		a.conn, a.err = h.dialCircuit(ctx, Address{t.at.relay, toMultiaddrs(t.relayAt)}, id)
 	case !t.at.ip().IsValid():
 		a.resolved, a.err = resolve(ctx, h.config.Network, t.at)
 	case t.at.tcp:

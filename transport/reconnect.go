@@ -8,22 +8,24 @@ import (
 
 // Reconnect dials, in the background, the trusted peers that served us or
 // called us lately. Their waiting calls resume, and they learn where we are now.
-func (h *Host) Reconnect() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.closed || !h.reconnecting.CompareAndSwap(false, true) {
-		return
-	}
-	h.tasks.Go(func() {
-		defer h.reconnecting.Store(false)
-		missing := h.book.seenSince(time.Now().Add(-reconnectWindow))
-		for round := range reconnectRounds {
-			missing = h.linkAll(missing)
-			if len(missing) == 0 || round == reconnectRounds-1 || !sleep(h.ctx, reconnectPause<<round) {
-				return
-			}
+func (h *Host) Reconnect() { signal(h.reconnect) }
+
+// keepReconnecting starts afresh at each Reconnect.
+func (h *Host) keepReconnecting() {
+	var missing []PeerID
+	var again <-chan time.Time
+	for round := 0; ; round++ {
+		select {
+		case <-h.reconnect:
+			missing, round = h.book.seenSince(time.Now().Add(-reconnectWindow)), 0
+		case <-again:
+		case <-h.ctx.Done():
+			return
 		}
-	})
+		if missing, again = h.linkAll(missing), nil; len(missing) > 0 && round < reconnectRounds-1 {
+			again = time.After(reconnectPause << round)
+		}
+	}
 }
 
 // linkAll links to those of ids that are trusted, and returns the ones it missed.

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/libp2p/go-libp2p/core/network"
+
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport/sim"
 )
@@ -144,5 +146,36 @@ func TestSilentTCPSocketsKeepNobodyOut(t *testing.T) {
 			w.Errorf("%d handshakes are under way", n)
 		}
 		must(a.linkTo(b).Ping(w.Context()))
+	})
+}
+
+func TestOnlyStrangersHaveFewWindowsOnTCP(t *testing.T) {
+	const window = 256 << 10 // that yamux gives each new stream
+	simulate(t, func(w world) {
+		w.Carry(sim.TCP)
+		b := w.start(ipB)
+		for _, stranger := range []bool{false, true} {
+			b.distrust.Store(stranger)
+			c := w.rawConn(b)
+			settle()
+			for range maxStrangerWindows / window {
+				must(c.OpenStream(w.Context()))
+			}
+			if settle(); c.IsClosed() {
+				w.Fatal("closed within the limit")
+			}
+			must(c.OpenStream(w.Context()))
+			if settle(); c.IsClosed() != stranger {
+				w.Errorf("stranger: %v; closed: %v", stranger, c.IsClosed())
+			}
+		}
+	})
+}
+
+func TestStrangersWindowsNeverGrow(t *testing.T) {
+	simulate(t, func(w world) {
+		_, _, ab, ba := w.pair(wary)
+		check(w, ab.conn.Scope().ReserveMemory(1, network.ReservationPriorityMedium))
+		wantError(w, ba.conn.Scope().ReserveMemory(1, network.ReservationPriorityMedium), network.ErrResourceLimitExceeded)
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/proto"
+	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
 	mss "github.com/multiformats/go-multistream"
 
 	"github.com/wilco-p2p/wilco/protocol"
@@ -60,15 +62,44 @@ func (l *Link) acceptStreams() {
 	}
 }
 
+// services are the protocols of libp2p's that the peer may speak on this link.
+func (l *Link) services() map[string]network.StreamHandler {
+	h := l.host
+	switch {
+	case l.Relayed() && !h.config.StayRelayed && !l.isStranger():
+		return map[string]network.StreamHandler{string(holepunch.Protocol): l.answerPunch}
+	case l.Relayed():
+		return nil
+	}
+	services := map[string]network.StreamHandler{}
+	if h.relay != nil {
+		services[proto.ProtoIDv2Hop] = l.serveHop
+	}
+	if h.isVia(l.peer) {
+		services[proto.ProtoIDv2Stop] = l.acceptCircuit
+	}
+	return services
+}
+
 // serveStream serves a stream that the peer opened. One for another protocol,
 // such as libp2p's identify, is declined and does the link no harm.
 func (l *Link) serveStream(s network.MuxedStream) {
+	services, protocols := l.services(), mss.NewMultistreamMuxer[string]()
+	protocols.AddHandler(protocol.Name, nil)
+	for name := range services {
+		protocols.AddHandler(name, nil)
+	}
 	_ = s.SetDeadline(time.Now().Add(acceptTimeout))
-	if _, _, err := l.host.protocols.Negotiate(s); err != nil {
+	name, _, err := protocols.Negotiate(s)
+	if err != nil {
 		_ = s.Reset()
 		return
 	}
 	_ = s.SetDeadline(time.Time{})
+	if serve := services[name]; serve != nil {
+		serve(&facadeStream{MuxedStream: s, rw: s, link: l})
+		return
+	}
 	if l.hasControl.CompareAndSwap(false, true) {
 		l.serveControl(s, s)
 		return

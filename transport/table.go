@@ -65,6 +65,16 @@ func (t *table) find(a Address) *Link {
 	return nil
 }
 
+// serving is the best link to the process that serves as id, or nil.
+func (h *Host) serving(id PeerID) *Link {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	if p := h.peers[id]; p != nil {
+		return p.best
+	}
+	return nil
+}
+
 // Links lists the links that are open.
 func (h *Host) Links() []*Link {
 	h.mu.RLock()
@@ -83,8 +93,11 @@ func (h *Host) open(c conn, dialled []endpoint) *Link {
 	if err := h.enter(l); err != nil {
 		l.Close(err)
 	}
-	h.tasks.Go(l.run)
 	l.reviewTrust()
+	if b, ok := c.Scope().(*budget); ok {
+		b.link.Store(l)
+	}
+	h.tasks.Go(l.run)
 	return l
 }
 
@@ -122,6 +135,11 @@ func (h *Host) publish(l *Link) {
 	}
 	p.greeting, p.linked = without(p.greeting, l), append(p.linked, l)
 	p.chooseBest()
+	for _, other := range p.linked {
+		if other.Relayed() && len(other.dialled) > 0 && p.best == l && !l.Relayed() {
+			signal(other.circuit.rivalled)
+		}
+	}
 }
 
 func (h *Host) remove(l *Link) {

@@ -16,7 +16,8 @@ import (
 	manet "github.com/multiformats/go-multiaddr/net"
 )
 
-// tcpCarrier makes libp2p connections out of TCP, TLS and yamux.
+// tcpCarrier makes libp2p connections out of TLS and yamux, on TCP or on a
+// relay's circuit.
 type tcpCarrier struct {
 	network  Network
 	upgrader libp2p.Upgrader
@@ -70,9 +71,12 @@ func (t *tcpCarrier) accept(ctx context.Context, raw net.Conn) (conn, error) {
 }
 
 func (t *tcpCarrier) upgrade(ctx context.Context, raw net.Conn, dir network.Direction, id PeerID) (conn, error) {
-	wrapped, err := manet.WrapNetConn(raw)
-	if err != nil {
-		return nil, errors.Join(err, raw.Close())
+	wrapped, ok := raw.(manet.Conn) // A circuit is one already.
+	if !ok {
+		var err error
+		if wrapped, err = manet.WrapNetConn(raw); err != nil {
+			return nil, errors.Join(err, raw.Close())
+		}
 	}
-	return t.upgrader.Upgrade(ctx, nil, wrapped, dir, id, &network.NullScope{})
+	return t.upgrader.Upgrade(ctx, nil, wrapped, dir, id, new(budget))
 }

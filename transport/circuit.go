@@ -1,0 +1,114 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/core/peer"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/client"
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/pb"
+	ma "github.com/multiformats/go-multiaddr"
+)
+
+// Why a relay gave no circuit.
+var (
+	ErrRelayDown    = errors.New("the relay cannot be reached")
+	ErrRelayRefused = errors.New("the relay has not allowed this node")
+	ErrNotAtRelay   = errors.New("the peer is not at the relay")
+	ErrNoRelay      = errors.New("the node there is not a relay")
+)
+
+// circuit is a connection through a relay, with TLS and yamux between its ends.
+type circuit struct {
+	conn
+	through  *Link         // to the relay
+	others   []endpoint    // all that the dial had to choose from
+	rivalled chan struct{} // a direct link to the peer has come up
+}
+
+func newCircuit(c conn, through *Link) *circuit {
+	return &circuit{conn: c, through: through, rivalled: make(chan struct{}, 1)}
+}
+
+// dialCircuit reaches id behind a relay.
+func (h *Host) dialCircuit(ctx context.Context, relay Address, id PeerID) (conn, error) {
+	l, err := h.Link(ctx, relay)
+	if err != nil {
+		// Not wrapped: a wrong identity at the relay's address is not the peer's.
+		return nil, fmt.Errorf("%w: %v", ErrRelayDown, explain(err)) //nolint:errorlint // As it says above.
+	}
+	addr, err := ma.NewMultiaddr(l.remote.through(relay.Peer).multiaddr())
+	if err != nil {
+		return nil, err
+	}
+	f, done := l.exchange(ctx)
+	defer done()
+	dialler, err := client.New(f, h.tcp.upgrader)
+	if err != nil {
+		return nil, err
+	}
+	defer dialler.Close()
+	c, err := dialler.Dial(ctx, addr, id)
+	if err != nil {
+		return nil, l.refusal(ctx, err)
+	}
+	return newCircuit(c, l), nil
+}
+
+// reserve asks the relay at the other end of l to pass circuits on to us.
+func (l *Link) reserve() error {
+	ctx, cancel := context.WithTimeout(l.host.ctx, acceptTimeout)
+	defer cancel()
+	f, done := l.exchange(ctx)
+	defer done()
+	if _, err := client.Reserve(ctx, f, peer.AddrInfo{ID: l.peer}); err != nil {
+		return l.refusal(ctx, err)
+	}
+	return nil
+}
+
+// refusal words the failure of an exchange with the relay at the other end of l.
+func (l *Link) refusal(ctx context.Context, err error) error {
+	// libp2p gives the relay's status only as text.
+	says := func(status pb.Status) bool { return strings.Contains(err.Error(), status.String()) }
+	switch {
+	case l.Err() != nil:
+		return fmt.Errorf("%w: %s", ErrRelayDown, l.Err().Error())
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case l.Hello().Observed == "":
+		return ErrNoRelay
+	case !l.Hello().Trusted:
+		return ErrRelayRefused
+	case says(pb.Status_PERMISSION_DENIED):
+		return fmt.Errorf("%w, which has not allowed it", ErrNotAtRelay)
+	case says(pb.Status_NO_RESERVATION), says(pb.Status_CONNECTION_FAILED):
+		return ErrNotAtRelay
+	}
+	return err
+}
+
+// acceptCircuit makes a link of a circuit that our relay offers on s.
+func (l *Link) acceptCircuit(s network.Stream) {
+	h, f := l.host, l.facade()
+	listener, err := client.New(f, h.tcp.upgrader)
+	if err != nil {
+		_ = s.Reset()
+		return
+	}
+	listener.Start()
+	l.tasks.Go(func() {
+		defer listener.Close()
+		(<-f.handler)(s) // It returns once Accept has the circuit, or never will.
+	})
+	raw, err := listener.Listener().Accept()
+	if err != nil {
+		return
+	}
+	if c, err := h.tcp.accept(h.ctx, raw); err == nil {
+		h.open(newCircuit(c, l), nil)
+	}
+}

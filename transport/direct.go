@@ -1,0 +1,147 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/libp2p/go-libp2p/core/network"
+	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
+	"github.com/libp2p/go-libp2p/p2p/protocol/identify"
+	ma "github.com/multiformats/go-multiaddr"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// Superseded reports whether l is relayed, and Host.Link now returns a direct link
+// to the same ledger. Calls should move there: l closes soon after they have.
+func (l *Link) Superseded() bool {
+	if !l.Relayed() {
+		return false
+	}
+	best := l.host.serving(l.peer)
+	// A direct link that has been silent since l opened may be why l was made.
+	return best != nil && !best.Relayed() && best.Hello().Ledger == l.Hello().Ledger &&
+		best.opened.Add(best.heard.get()).After(l.opened)
+}
+
+// goDirect keeps trying to replace a relayed link. The end that accepted it starts
+// the hole punching, as DCUtR has it. The end that dialled tries the peer's other
+// addresses, and closes the link once it is superseded.
+func (l *Link) goDirect() {
+	dialler, try, wait := len(l.dialled) > 0, l.punch, time.Duration(0)
+	if dialler {
+		try, wait = l.dialDirect, handoverTime
+	}
+	for pause := minDirectPause; ; pause = min(2*pause, maxDirectPause) {
+		select {
+		case <-time.After(wait):
+		case <-l.circuit.rivalled:
+		case <-l.Done():
+			return
+		}
+		if !l.Superseded() && !l.isStranger() {
+			try()
+		}
+		for dialler && l.Superseded() && sleep(l.ctx, handoverTime) {
+			if l.holds.Load() == 0 && l.Superseded() {
+				l.end(errorf(protocol.Unreachable, "a direct link took its place"), nil, flushLinger)
+			}
+		}
+		wait = pause
+	}
+}
+
+// dialDirect races the peer's addresses that need no relay.
+func (l *Link) dialDirect() {
+	d := &dial{peer: l.peer, more: make(chan struct{}, 1), done: make(chan struct{})}
+	d.add(slices.DeleteFunc(slices.Concat(l.circuit.others, l.host.book.lookup(l.peer)), endpoint.relayed))
+	defer context.AfterFunc(l.ctx, func() { close(d.done) })()
+	r := race{host: l.host, dial: d}
+	if won, ok := r.run(); ok {
+		r.greet(won)
+	}
+}
+
+func (l *Link) punch() {
+	err := l.withPuncher(func(puncher *holepunch.Service, _ network.StreamHandler) error {
+		return puncher.DirectConnect(l.peer)
+	})
+	if err != nil && l.Err() == nil {
+		l.host.config.Logger.Debug("the link stays relayed", "peer", l.peer, "reason", err)
+	}
+}
+
+func (l *Link) answerPunch(s network.Stream) {
+	err := l.withPuncher(func(_ *holepunch.Service, answer network.StreamHandler) error {
+		answer(s)
+		return nil
+	})
+	if err != nil {
+		_ = s.Reset()
+	}
+}
+
+// withPuncher runs libp2p's hole puncher on this link, for as long as use takes.
+func (l *Link) withPuncher(use func(*holepunch.Service, network.StreamHandler) error) error {
+	// Where the relay sees us comes first, and then where a neighbour would.
+	observed := parseEndpoints([]string{l.circuit.through.Hello().Observed})
+	ours := toMultiaddrs(l.punchable(append(observed, l.host.reachableAt()...)))
+	if len(ours) == 0 {
+		return errors.New("this node has no UDP address")
+	}
+	f := l.facade()
+	f.connect = l.punchAt
+	var unused struct{ identify.IDService } // It is only asked about connections that the facade reports.
+	puncher, err := holepunch.NewService(f, unused, func() []ma.Multiaddr { return slices.Clone(ours) },
+		holepunch.DirectDialTimeout(punchTimeout))
+	if err != nil {
+		return err
+	}
+	defer puncher.Close()
+	return use(puncher, <-f.handler)
+}
+
+// punchable keeps the QUIC addresses: only they share the port on which we listen.
+func (l *Link) punchable(endpoints []endpoint) []endpoint {
+	return l.usable(distinct(slices.DeleteFunc(endpoints, func(e endpoint) bool {
+		return e.tcp || e.relayed() || !e.ip().IsValid()
+	})))
+}
+
+// punchAt sends to all of the peer's addresses at once. ctx says whether we dial
+// or only open our router for the peer, which then counts as the dialler (L1).
+func (l *Link) punchAt(ctx context.Context, at []endpoint) error {
+	if l.Superseded() {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.ctx, cancel)()
+	_, dials, _ := network.GetSimultaneousConnect(ctx)
+	var tries sync.WaitGroup
+	var first sync.Once
+	failure := errors.New("no packet got through")
+	for _, e := range l.punchable(at) {
+		tries.Go(func() {
+			c, err := l.host.quic.dial(ctx, e, l.peer)
+			if err != nil {
+				return
+			}
+			won := false
+			first.Do(func() { won, failure = true, nil })
+			switch cancel(); {
+			case !dials:
+				l.host.open(c, nil) // The dialler chooses, if it has several.
+			case won:
+				l.host.open(c, []endpoint{e})
+			default:
+				_ = c.Close()
+			}
+		})
+	}
+	tries.Wait()
+	return failure
+}

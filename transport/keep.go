@@ -1,0 +1,94 @@
+package transport
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+// stayInTouch starts all that keeps the host findable.
+func (h *Host) stayInTouch() {
+	h.tasks.Go(h.keepReconnecting)
+	for _, a := range h.config.Connect {
+		h.tasks.Go((&keeper{host: h, to: a, role: "peer"}).run)
+	}
+	if h.waits {
+		for _, a := range h.config.Via {
+			h.tasks.Go((&keeper{host: h, to: a, role: "relay", renew: (*Link).reserve}).run)
+		}
+	}
+	everywhere := slices.ContainsFunc(h.sockets.endpoints(), func(e endpoint) bool { return e.ip().IsUnspecified() })
+	if everywhere || h.waits || len(h.config.Connect) > 0 {
+		ips := h.localIPs()
+		h.tasks.Go(func() { h.roam(ips) })
+	}
+}
+
+// keeps reports whether the host's configuration asks for a link to id.
+func (h *Host) keeps(id PeerID) bool {
+	return h.isVia(id) || slices.ContainsFunc(h.config.Connect, func(a Address) bool { return a.Peer == id })
+}
+
+// keeper holds a link to one peer open, for as long as the host is.
+type keeper struct {
+	host *Host
+	to   Address
+	role string // for the log
+	// renew, if it is set, is done on each new link, and every reservationRenew.
+	renew func(*Link) error
+
+	trouble string // what was last logged
+}
+
+func (k *keeper) run() {
+	ctx := k.host.ctx
+	for pause := minRedialPause; ; pause = min(2*pause, maxRedialPause) {
+		l, err := k.host.Link(ctx, k.to)
+		if err == nil {
+			begun := time.Now()
+			if err = k.hold(ctx, l); time.Since(begun) > maxRedialPause {
+				pause = minRedialPause
+			}
+			if l.Superseded() {
+				continue
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if err.Error() != k.trouble {
+			k.trouble = err.Error()
+			k.host.config.Logger.Warn("out of touch with the "+k.role+"; trying again", k.role, k.to.Peer, "reason", err)
+		}
+		// The peers of a relay that returns do not all come at once.
+		sleep(ctx, pause/2+rand.N(pause/2))
+	}
+}
+
+// hold returns why l is no longer of use. Its pings find a dead link in seconds,
+// keep a router's mapping open, and keep a peer that doesn't know us from hanging up.
+func (k *keeper) hold(ctx context.Context, l *Link) error {
+	for renewed := (time.Time{}); ; {
+		if time.Since(renewed) >= reservationRenew {
+			if k.renew != nil {
+				if err := k.renew(l); err != nil {
+					return err
+				}
+			}
+			if renewed.IsZero() {
+				k.trouble = ""
+				k.host.config.Logger.Info("connected to the "+k.role, k.role, l.peer, "addr", l.Addr())
+			}
+			renewed = time.Now()
+		}
+		select {
+		case <-time.After(keepInterval):
+		case <-l.Done():
+		case <-ctx.Done():
+		}
+		if _, err := l.Ping(ctx); err != nil {
+			return err
+		}
+	}
+}
