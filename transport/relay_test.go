@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -146,14 +147,15 @@ func TestRelaySaysWhyItGivesNoCircuit(t *testing.T) {
 		relay, a, b := w.apart()
 		why := func(id PeerID, behind Address) error {
 			to := must(ParseAddress(id.String() + "@" + behind.String()))
-			return a.Probe(w.Context(), to)[0].Err
+			paths := a.Probe(w.Context(), to)
+			return paths[slices.IndexFunc(paths, func(p Path) bool { return p.Kind == OverRelay })].Err
 		}
 		absent := must(NewIdentity()).ID()
 		check(w, why(b.ID(), relay.address()))
 		wantError(w, why(absent, relay.address()), ErrNotAtRelay)
 		wantError(w, why(absent, w.start(ipC).address()), ErrNoRelay)
 
-		_, err := a.Link(w.Context(), must(ParseAddress(absent.String()+"@"+b.ID().String()+"@"+ipC)))
+		_, err := a.Link(w.Context(), must(ParseAddress(absent.String()+"@"+must(NewIdentity()).String()+"@"+ipC)))
 		wantError(w, err, protocol.Unreachable, "the relay cannot be reached")
 
 		open := a.find(b)

@@ -157,6 +157,7 @@ func TestOnlyStrangersHaveFewWindowsOnTCP(t *testing.T) {
 		for _, stranger := range []bool{false, true} {
 			b.distrust.Store(stranger)
 			c := w.rawConn(b)
+			c.Scope().(*budget).link.Store(new(Link)) // This end sets itself no limit.
 			settle()
 			for range maxStrangerWindows / window {
 				must(c.OpenStream(w.Context()))
