@@ -8,6 +8,8 @@ import (
 	"net/netip"
 	"strings"
 	"syscall"
+
+	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // sockets are those on which a host listens.
@@ -36,7 +38,7 @@ func bindAll(ctx context.Context, network Network, listen []string) (sockets, er
 func bindOne(ctx context.Context, network Network, text string) (s sockets, err error) {
 	endpoints, err := listenEndpoints(ctx, network, text)
 	if err != nil {
-		return sockets{}, err
+		return sockets{}, &codedError{protocol.BadRequest, err}
 	}
 	for range bindAttempts {
 		if s, err = bindTogether(network, endpoints); err == nil || endpoints[0].port != 0 {

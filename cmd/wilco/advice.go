@@ -10,7 +10,7 @@ import (
 // became of the request.
 func (a *app) adviceOn(e *node.Error) string {
 	advice := a.remedy(e)
-	if e.Ran == node.RanUnknown && e.Attempts+len(e.Op) > 0 {
+	if e.Ran == node.RanUnknown && e.Op != "" {
 		advice += "\nIt may have run, so check before you repeat it. With --key, a call is always safe to repeat."
 	}
 	return strings.TrimSpace(advice)

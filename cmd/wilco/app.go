@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -32,6 +33,7 @@ type app struct {
 // commands are in the order in which help lists them.
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{
+		a.demoCommand(),
 		a.idCommand(),
 		a.serveCommand(),
 
@@ -47,7 +49,13 @@ func (a *app) commands() []*cobra.Command {
 func (a *app) run(ctx context.Context, args []string) int {
 	begun := false
 	root := a.rootCommand()
-	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := cmp.Or(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("home") && a.homeFlag == "" {
+			return errors.New("--home is empty")
+		}
 		begun = true
 		return a.settle()
 	}
@@ -70,6 +78,7 @@ PEER is a saved name, a peer ID, ID@host:port or a multiaddr.
 Exit status: 0 done, 1 ran and failed, 2 usage, 3 did not run, 4 unknown.`,
 		Example: `  wilco serve --home b --listen 127.0.0.1:4710 --exec upper='tr a-z A-Z' --allow $(wilco id --home a)
   wilco call --home a $(wilco id --home b)@127.0.0.1:4710 upper hello`,
+		Version:       ownVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -83,16 +92,14 @@ Exit status: 0 done, 1 ran and failed, 2 usage, 3 did not run, 4 unknown.`,
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what the node does")
 	_ = root.MarkPersistentFlagDirname("home") // the flag exists
 	root.AddCommand(a.commands()...)
+	addCompletion(root)
 	return root
 }
 
 // settle fills in what the flags left open.
 func (a *app) settle() (err error) {
-	if a.homeFlag == "" {
-		// The environment's files belong to the environment's directory.
-		a.keyFile = cmp.Or(a.keyFile, env("WILCO_KEY_FILE"))
-		a.configFile = cmp.Or(a.configFile, env("WILCO_CONFIG"))
-	}
+	a.keyFile = cmp.Or(a.keyFile, env("WILCO_KEY_FILE"))
+	a.configFile = cmp.Or(a.configFile, env("WILCO_CONFIG"))
 	if a.home = cmp.Or(a.homeFlag, env("WILCO_HOME")); a.home == "" {
 		user, err := os.UserHomeDir()
 		if err != nil {

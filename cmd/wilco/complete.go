@@ -9,6 +9,18 @@ import (
 	"github.com/spf13/cobra"
 )
 
+// addCompletion gives cobra's command examples, and has it refuse a shell that it lacks.
+func addCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	cmd, _, _ := root.Find([]string{"completion"}) // it was just added
+	cmd.Short = "Print a shell's completion script, which knows saved peers and their operations"
+	cmd.Example = "  source <(wilco completion bash)"
+	cmd.RunE = func(*cobra.Command, []string) error { return usagef("name a shell: bash, zsh, fish or powershell") }
+	for _, shell := range cmd.Commands() {
+		shell.Example = "  wilco completion " + shell.Name()
+	}
+}
+
 // completePeer offers saved names for a command whose first argument is PEER.
 func (a *app) completePeer(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {

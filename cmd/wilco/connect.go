@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"os"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -51,7 +50,7 @@ func (a *app) connect(ctx context.Context, need need) (*client, error) {
 		api, err := gateway.Dial(ctx, a.home)
 		switch {
 		case err == nil:
-			return &client{Client: api}, nil
+			return &client{Client: api}, a.checkKey(ctx, api)
 		case !errors.Is(err, gateway.ErrNotServing):
 			return nil, err
 		case need == servingNode:
@@ -65,6 +64,22 @@ func (a *app) connect(ctx context.Context, need need) (*client, error) {
 			return nil, err
 		}
 	}
+}
+
+// checkKey keeps a command that names a key file from acting as someone else.
+func (a *app) checkKey(ctx context.Context, api *gateway.Client) error {
+	if a.keyFile == "" {
+		return nil
+	}
+	id, err := a.identify()
+	if err != nil {
+		return err
+	}
+	self, err := api.Self(ctx)
+	if err == nil && self.ID != id {
+		return usagef("the node that is serving from %s is %s, but the key file is for %s; give each its own --home", a.home, self.ID, id)
+	}
+	return err
 }
 
 func (c *client) close() {
@@ -98,8 +113,7 @@ func (a *app) nodeConfig(level slog.Level) (node.Config, error) {
 	}
 	cfg := file.Node
 	cfg.Dir, cfg.KeyFile, cfg.Logger = a.home, a.keyFile, a.logger(a.stderr, level)
-	// quic-go would print this by itself, at each start on most Linux systems.
-	return cfg, os.Setenv("QUIC_GO_DISABLE_RECEIVE_BUFFER_WARNING", "true")
+	return cfg, nil
 }
 
 // logger escapes its values, so a peer's text may be among them.

@@ -67,12 +67,15 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 		}
 	}
 	if status == exitUsage {
-		advice = fmt.Sprintf("usage: %s; see %s --help", cmd.UseLine(), cmd.CommandPath())
+		advice = fmt.Sprintf("See %s --help.", cmd.CommandPath())
 	}
 	if own, ok := errors.AsType[advised](err); ok {
 		advice = own.advice
 	}
-	a.notef("wilco: %s", strings.Join(strings.Fields(text), " "))
+	if _, called := errors.AsType[*node.Error](err); !called {
+		text = strings.Join(strings.Fields(text), " ") // cobra's suggestions and joined errors have lines
+	}
+	a.notef("wilco: %s", text)
 	for line := range strings.Lines(advice) {
 		a.notef("  %s", strings.TrimSuffix(line, "\n"))
 	}

@@ -20,7 +20,9 @@ func (a *app) idCommand() *cobra.Command {
 			// A node that is serving may have been given a key file.
 			if api, notServing := gateway.Dial(cmd.Context(), a.home); notServing == nil {
 				defer api.Close()
-				self, err = api.Self(cmd.Context())
+				if err = a.checkKey(cmd.Context(), api); err == nil {
+					self, err = api.Self(cmd.Context())
+				}
 			} else {
 				self.ID, err = a.identify()
 			}

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -47,6 +48,32 @@ func (a *app) printReply(f replyFlags, fetch fetchReply) error {
 		a.notef("wilco: degraded: %v", d) // not progress, so --quiet does not hide it
 	}
 	return err
+}
+
+// impatient gives up on a write that is still blocked a moment after ctx has
+// ended, so that Ctrl-C works while a pager is not reading.
+type impatient struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (i impatient) Write(p []byte) (int, error) {
+	written := make(chan error, 1)
+	go func() {
+		_, err := i.w.Write(p)
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return len(p), err
+	case <-i.ctx.Done():
+	}
+	select {
+	case err := <-written:
+		return len(p), err
+	case <-time.After(time.Second):
+		return 0, context.Cause(i.ctx)
+	}
 }
 
 // screen shows a reply on a terminal, on which it cannot act.

@@ -128,7 +128,9 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.node.Start(ctx); err != nil {
+	if err := s.node.Start(ctx); errors.Is(err, node.ErrBadRequest) {
+		return usageError{err}
+	} else if err != nil {
 		return advise(err, "Choose another address with --listen.")
 	}
 	serveAPI()
@@ -147,7 +149,7 @@ func (s *server) drain(ctx context.Context) error {
 // childEnv is the environment of the operator's commands, in which wilco means
 // this node. The node's own settings, which may hold secrets, are left out.
 func (s *server) childEnv() []string {
-	own := []string{apiTokenVar}
+	own := []string{apiTokenVar, envName("key-file"), envName("config")}
 	s.flags.VisitAll(func(f *pflag.Flag) { own = append(own, envName(f.Name)) })
 	vars := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")

@@ -20,7 +20,10 @@ func untilSignal(parent context.Context) context.Context {
 	second, endSecond := context.WithCancelCause(parent)
 	first, endFirst := context.WithCancelCause(context.WithValue(second, secondSignal{}, second))
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	// A closed pipe is then an error from Write, after which a command can still cancel its work.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go func() {

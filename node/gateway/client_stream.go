@@ -9,9 +9,11 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // patience is how long past a cancel or a timeout the local node has to say
@@ -23,7 +25,7 @@ var errNoAnswer = errors.New("the local node did not say what became of the call
 // Call makes a call and copies its reply to w as it arrives. progress, if not
 // nil, hears that the call is queued, running or being retried.
 //
-// When ctx ends, the remote work is cancelled, keyed or not, and the error says
+// When ctx is cancelled, the remote work is too, keyed or not, and the error says
 // whether it ran. When w fails, the client hangs up.
 func (c *Client) Call(ctx context.Context, q Request, w io.Writer, progress func(Event)) (Info, error) {
 	if err := q.Check(); err != nil {
@@ -37,8 +39,15 @@ func (c *Client) follow(ctx context.Context, method, path string, q *Request, w 
 	if ctx.Err() != nil {
 		return Info{}, q.Unsent(refused(node.ErrCancelled, "%v", context.Cause(ctx)))
 	}
+	if deadline, ok := ctx.Deadline(); ok && (q.Timeout == 0 || time.Until(deadline) < q.Timeout) {
+		q.Timeout = max(time.Until(deadline), time.Millisecond)
+	}
 	line, hangUp := outlast(ctx)
-	defer hangUp()
+	defer hangUp(nil)
+	// A frozen node must not hold the caller past its timeout. Once the reply
+	// flows, the time that it takes is also its reader's.
+	frozen := time.AfterFunc(cmp.Or(q.Timeout, protocol.MaxTimeout)+patience, func() { hangUp(errNoAnswer) })
+	defer frozen.Stop()
 	header := q.header()
 	header.Set("Accept", framesType)
 	res, err := c.do(line, method, path, header, q.Body)
@@ -49,17 +58,37 @@ func (c *Client) follow(ctx context.Context, method, path string, q *Request, w 
 		return Info{}, q.name(err, node.ID{})
 	}
 	defer res.Body.Close()
-	defer context.AfterFunc(ctx, func() {
-		query := url.Values{"reason": {context.Cause(ctx).Error()}}
-		// The stream tells the outcome, also if this comes too late.
-		_ = c.exchange(line, http.MethodDelete, pathOf("streams", res.Header.Get(headerHandle))+"?"+query.Encode(), nil, nil)
-	})()
-	info, err := readEvents(line, res.Body, w, progress)
+	defer c.cancelWhenDone(ctx, line, res.Header.Get(headerHandle))()
+	info, err := readEvents(line, res.Body, func(chunk []byte) error {
+		frozen.Stop()
+		_, err := w.Write(chunk)
+		return err
+	}, progress)
 	return info, q.name(err, info.ID)
 }
 
+// cancelWhenDone cancels a stream, over line, once ctx ends. Its stop waits for
+// that, because a hang-up that came first would leave a keyed call running.
+func (c *Client) cancelWhenDone(ctx, line context.Context, handle string) (stop func()) {
+	sent := make(chan struct{})
+	prevent := context.AfterFunc(ctx, func() {
+		defer close(sent)
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return // the call has that deadline too
+		}
+		query := url.Values{"reason": {context.Cause(ctx).Error()}}
+		// The stream tells the outcome, also if this comes too late.
+		_ = c.exchange(line, http.MethodDelete, pathOf("streams", handle)+"?"+query.Encode(), nil, nil)
+	})
+	return func() {
+		if !prevent() {
+			<-sent
+		}
+	}
+}
+
 // outlast returns a context that ends a little after ctx.
-func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
+func outlast(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
 		select {
@@ -68,7 +97,7 @@ func outlast(ctx context.Context) (context.Context, context.CancelFunc) {
 		case <-longer.Done():
 		}
 	})
-	return longer, func() { stop(); cancel(nil) }
+	return longer, func(cause error) { stop(); cancel(cause) }
 }
 
 // name says which call an error of the client's own making is about.
@@ -79,7 +108,7 @@ func (q *Request) name(err error, id node.ID) error {
 	return err
 }
 
-func readEvents(ctx context.Context, body io.Reader, w io.Writer, progress func(Event)) (info Info, _ error) {
+func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, progress func(Event)) (info Info, _ error) {
 	in := bufio.NewReaderSize(body, 64<<10)
 	var chunk []byte
 	for {
@@ -89,7 +118,7 @@ func readEvents(ctx context.Context, body io.Reader, w io.Writer, progress func(
 			err = json.Unmarshal(line, &e)
 		}
 		if err == nil {
-			chunk = append(chunk[:0], make([]byte, max(e.Size, 0))...)
+			chunk = slices.Grow(chunk[:0], max(e.Size, 0))[:max(e.Size, 0)]
 			_, err = io.ReadFull(in, chunk)
 		}
 		if err != nil {
@@ -105,7 +134,7 @@ func readEvents(ctx context.Context, body io.Reader, w io.Writer, progress func(
 		case e.Kind == EventError && e.Error != nil:
 			return info, e.Error.Err()
 		case e.Kind == EventData:
-			if _, err := w.Write(chunk); err != nil {
+			if err := write(chunk); err != nil {
 				return info, &node.Error{Code: node.ErrCancelled, Ran: node.RanYes, Message: "the reply could not be passed on: " + err.Error()}
 			}
 		case progress != nil:

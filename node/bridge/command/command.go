@@ -67,18 +67,17 @@ func Handler(cfg Config) node.Handler {
 		if err != nil && ctx.Err() == nil {
 			log.Warn("the command failed", "err", err)
 		}
-		return nil, verdict(err)
+		return nil, verdict(err, p.stdout.spoke)
 	}
 }
 
-func verdict(err error) error {
+func verdict(err error, spoke bool) error {
 	exit, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case !exited:
 		return err
-	case exit.ExitCode() == exitTryLater:
-		// After any output, the node takes this for an ordinary failure.
-		return fmt.Errorf("the command ended with %v: %w", exit, node.TryLater(retryAfter))
+	case exit.ExitCode() == exitTryLater && !spoke:
+		return node.TryLater(retryAfter)
 	}
 	return fmt.Errorf("the command ended with %w", exit)
 }

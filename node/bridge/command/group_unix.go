@@ -3,6 +3,7 @@
 package command
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"sync"
@@ -75,4 +76,20 @@ func (g *group) kill() {
 
 func (g *group) signal(sig syscall.Signal) {
 	_ = syscall.Kill(-g.leader.Process.Pid, sig) // fails only if none is left to signal
+}
+
+// backlog reads what is in a pipe now, without waiting for more.
+func backlog(pipe *os.File) io.Reader { return nonblocking{pipe} }
+
+type nonblocking struct{ pipe *os.File }
+
+func (r nonblocking) Read(p []byte) (n int, err error) {
+	raw, err := r.pipe.SyscallConn()
+	if err == nil {
+		err = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), p) })
+	}
+	if err != nil || n <= 0 {
+		return 0, io.EOF
+	}
+	return n, nil
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"sync"
@@ -71,3 +72,6 @@ func (g *group) admit(pid int) error {
 func (g *group) terminate() { g.kill() }
 
 func (g *group) kill() { g.once.Do(func() { windows.CloseHandle(g.job) }) }
+
+// backlog is the rest of a pipe, since no process outlives the job to hold it open.
+func backlog(pipe *os.File) io.Reader { return pipe }

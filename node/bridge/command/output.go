@@ -16,30 +16,30 @@ import (
 const maxBacklog = 1 << 20
 
 // output is a pipe from the command.
-type output struct{ pipe *os.File }
+type output struct {
+	pipe  *os.File
+	spoke bool // something came through it
+}
 
 // relay copies the pipe to w until its end, and closes it. If w fails, it reads
 // on, so that a command that is being stopped does not die of a broken pipe.
 func (o *output) relay(w io.Writer) (failed error) {
 	defer o.pipe.Close()
 	buf := make([]byte, 64<<10)
-	draining, backlog := false, maxBacklog
-	for backlog > 0 {
-		if draining {
-			_ = o.pipe.SetReadDeadline(time.Now().Add(linger)) // it worked for drain
+	pump := func(r io.Reader) error {
+		for {
+			n, err := r.Read(buf)
+			if n > 0 && failed == nil {
+				o.spoke = true
+				_, failed = w.Write(buf[:n])
+			}
+			if err != nil {
+				return err
+			}
 		}
-		n, err := o.pipe.Read(buf)
-		if n > 0 && failed == nil {
-			_, failed = w.Write(buf[:n])
-		}
-		switch {
-		case errors.Is(err, os.ErrDeadlineExceeded) && !draining:
-			draining = true
-		case err != nil:
-			return failed
-		case draining:
-			backlog -= max(n, len(buf)/4) // a trickle ends too
-		}
+	}
+	if errors.Is(pump(o.pipe), os.ErrDeadlineExceeded) {
+		_ = pump(io.LimitReader(backlog(o.pipe), maxBacklog)) // ends in EOF
 	}
 	return failed
 }

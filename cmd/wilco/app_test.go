@@ -1,0 +1,58 @@
+package main
+
+import (
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/gateway"
+)
+
+func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		if cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
+			t.Errorf("%s lacks a summary, or an example of itself", cmd.CommandPath())
+		}
+		for _, sub := range cmd.Commands() {
+			visit(sub)
+		}
+	}
+	visit((&app{stdout: io.Discard, stderr: io.Discard}).rootCommand())
+}
+
+func TestAPeersTextCannotActOnTheTerminal(t *testing.T) {
+	const evil = "\x1b]0;title\a\u009b2J\r\nwilco: forged"
+	var out strings.Builder
+	a := &app{stdout: &out, stderr: &out}
+	err := &node.Error{Code: node.ErrBadRequest, Ran: node.RanYes, Message: evil, Attempts: 1}
+	a.exit(&cobra.Command{}, err)
+	(&progress{app: a, said: map[string]time.Time{}}).tell(gateway.Event{Kind: gateway.EventRetry, Error: gateway.ProblemOf(err)})
+	if err := a.printOps([]gateway.Op{{Name: evil}}); err != nil {
+		t.Fatal(err)
+	}
+	if err := a.printJSON(gateway.ProblemOf(err)); err != nil {
+		t.Fatal(err)
+	}
+	if text := out.String(); strings.ContainsAny(text, "\x1b\a\u009b\r") || strings.Contains(text, "\nwilco: forged") || strings.Count(text, "forged") != 4 {
+		t.Errorf("%q", text)
+	}
+}
+
+func TestProgressSaysEachThingOnce(t *testing.T) {
+	var out strings.Builder
+	p := &progress{app: &app{stderr: &out}, said: map[string]time.Time{}}
+	p.tell(gateway.Event{Kind: gateway.EventRunning})
+	for range 10 {
+		p.tell(gateway.Event{Kind: gateway.EventRetry, Error: &gateway.Problem{Code: node.ErrBusy}})
+		p.tell(gateway.Event{Kind: gateway.EventQueued})
+		p.tell(gateway.Event{Kind: gateway.EventRunning})
+	}
+	if lines := strings.Split(out.String(), "\n"); len(lines) != 4 || !strings.Contains(lines[0], "retrying after busy") {
+		t.Errorf("%q", lines)
+	}
+}

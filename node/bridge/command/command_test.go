@@ -1,0 +1,199 @@
+//go:build unix
+
+package command
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+)
+
+// rig serves one command as "op". $DIR is a directory of the test's own.
+type rig struct {
+	*testing.T
+	caller    *node.Node
+	addr, dir string
+}
+
+func serve(t *testing.T, line string) *rig {
+	t.Helper()
+	r := &rig{T: t, dir: t.TempDir()}
+	log, err := os.Create(filepath.Join(r.dir, "log"))
+	r.must(err)
+	t.Cleanup(func() { log.Close() })
+	r.caller = r.start()
+	server := r.start()
+	server.Handle("op", Handler(Config{Line: line, Env: append(os.Environ(), "DIR="+r.dir), Logger: slog.New(slog.NewTextHandler(log, nil))}))
+	r.must(server.Allow(r.caller.ID()))
+	r.addr = server.Addrs()[0]
+	return r
+}
+
+func (r *rig) start() *node.Node {
+	n, err := node.New(node.Config{Listen: []string{"127.0.0.1:0"}, Logger: slog.New(slog.DiscardHandler)})
+	r.must(err)
+	r.Cleanup(func() { n.Close() })
+	r.must(n.Start(r.Context()))
+	return n
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) want(body []byte, reply string) {
+	r.Helper()
+	if got, err := r.caller.Call(r.Context(), r.addr, "op", body); err != nil || string(got) != reply {
+		r.Errorf("got %.80q, %v; want %.80q", got, err, reply)
+	}
+}
+
+func (r *rig) read(name string) string {
+	text, err := os.ReadFile(filepath.Join(r.dir, name))
+	r.must(err)
+	return string(text)
+}
+
+// deaths is closed once every process that opened $DIR/alive has ended.
+func (r *rig) deaths() <-chan struct{} {
+	path := filepath.Join(r.dir, "alive")
+	r.must(syscall.Mkfifo(path, 0o600))
+	dead := make(chan struct{})
+	go func() {
+		defer close(dead)
+		_, _ = os.ReadFile(path)
+	}()
+	return dead
+}
+
+func TestTheBodyIsStdinAndNeverCode(t *testing.T) {
+	r := serve(t, "cat")
+	for _, body := range []string{"", "$(touch $DIR/x); `id` \x00\xff\r\n", strings.Repeat("0123456789", 300_000)} {
+		r.want([]byte(body), body)
+	}
+}
+
+func TestACommandNeedNotReadItsInput(t *testing.T) {
+	serve(t, "printf ok").want(make([]byte, 1<<20), "ok")
+}
+
+func TestStderrGoesOnlyToTheLogAndIsEscaped(t *testing.T) {
+	r := serve(t, `printf 'secret\033[2J\nunfinished' >&2; exit 3`)
+	_, err := r.caller.Call(t.Context(), r.addr, "op", nil)
+	if !errors.Is(err, node.ErrFailed) || !strings.Contains(err.Error(), "exit status 3") || strings.Contains(err.Error(), "secret") {
+		t.Errorf("the caller got %v", err)
+	}
+	if log := r.read("log"); !strings.Contains(log, "secret") || !strings.Contains(log, "unfinished") || strings.Contains(log, "\x1b") {
+		t.Errorf("the log has %q", log)
+	}
+}
+
+func TestStatus75IsTryLaterOnlyWithoutOutput(t *testing.T) {
+	serve(t, `mkdir "$DIR/once" && exit 75; printf second`).want(nil, "second")
+
+	r := serve(t, `echo >> "$DIR/starts"; printf partial; exit 75`)
+	_, err := r.caller.Call(t.Context(), r.addr, "op", nil)
+	if e, _ := errors.AsType[*node.Error](err); e == nil || e.Code != node.ErrFailed || e.Ran != node.RanYes || r.read("starts") != "\n" {
+		t.Errorf("%v, after starts %q", err, r.read("starts"))
+	}
+}
+
+func TestTheEnvironmentDescribesTheRequest(t *testing.T) {
+	r := serve(t, `echo $WILCO_REQUEST_ID $WILCO_CALLER $WILCO_OP $WILCO_AGAIN $TRACEPARENT $WILCO_DEADLINE`)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Hour)
+	defer cancel()
+	var info node.Info
+	reply, err := r.caller.Call(ctx, r.addr, "op", nil, node.Report(&info))
+	r.must(err)
+	deadline, err := time.Parse(time.RFC3339, strings.Fields(string(reply))[5])
+	r.must(err)
+	if !bytes.HasPrefix(reply, []byte(info.ID.String()+" "+r.caller.ID()+" op 0 00-"+info.TraceID)) || time.Until(deadline).Round(time.Hour) != 5*time.Hour {
+		t.Errorf("%s", reply)
+	}
+}
+
+func TestABackgroundChildEndsWithItsCommand(t *testing.T) {
+	r := serve(t, `exec 3> "$DIR/alive" 4<&0; sleep 600 <&4 & printf ok`)
+	dead := r.deaths()
+	r.want(make([]byte, 1<<20), "ok")
+	<-dead
+}
+
+func TestACancelEndsEvenAGroupThatIgnoresIt(t *testing.T) {
+	r := serve(t, `trap '' TERM; exec 3> "$DIR/alive"; sleep 600 & echo streamed; wait`)
+	dead := r.deaths()
+	for chunk, err := range r.caller.Stream(t.Context(), r.addr, "op", nil) {
+		if string(chunk) != "streamed\n" {
+			t.Errorf("%q, %v", chunk, err)
+		}
+		break
+	}
+	<-dead
+}
+
+func TestADeadlineEndsTheGroupAndIsNoSuccess(t *testing.T) {
+	r := &rig{T: t, dir: t.TempDir()}
+	dead := r.deaths()
+	p, err := start(`trap 'exit 0' TERM; exec 3> "$DIR/alive"; sleep 600 & echo; wait`, append(os.Environ(), "DIR="+r.dir))
+	r.must(err)
+	ctx, expire := context.WithCancelCause(t.Context())
+	defer expire(nil)
+	err = p.finish(ctx, nil, writerFunc(func([]byte) { expire(context.DeadlineExceeded) }), io.Discard)
+	if <-dead; !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("finish: %v", err)
+	}
+}
+
+type writerFunc func([]byte)
+
+func (f writerFunc) Write(p []byte) (int, error) { f(p); return len(p), nil }
+
+// The test holds the pipe open, as a process that has left the group would.
+func TestOutputIsReadToItsEndButNotWaitedFor(t *testing.T) {
+	read, write, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer write.Close()
+	if _, err := write.WriteString("last words"); err != nil {
+		t.Fatal(err)
+	}
+	o := &output{pipe: read}
+	o.drain()
+	var got bytes.Buffer
+	if err := o.relay(&got); err != nil || got.String() != "last words" {
+		t.Errorf("%q, %v", got.String(), err)
+	}
+}
+
+func TestASlowReaderLosesNothingOfACommandThatHasExited(t *testing.T) {
+	const size = 40_000
+	p, err := start("printf x; head -c "+strconv.Itoa(size)+" /dev/zero", os.Environ())
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := 0
+	err = p.finish(t.Context(), nil, writerFunc(func(chunk []byte) {
+		if got == 0 {
+			time.Sleep(3 * linger)
+		}
+		got += len(chunk)
+	}), io.Discard)
+	if err != nil || got != size+1 {
+		t.Errorf("%d bytes, %v", got, err)
+	}
+}
