@@ -231,7 +231,7 @@ func (c *call) leave() {
 		return
 	}
 	say := sayNothing
-	if c.result != nil && c.purpose == toRun && c.request.Kind == protocol.KindCall {
+	if c.result != nil && c.request.Kind == protocol.KindCall {
 		say = c.tally.farewell(c.result)
 	}
 	c.session.leave(asker{c.request.ID, c.request.Asker}, say)

@@ -21,7 +21,7 @@ const (
 func (c *call) mustCancel(ctx context.Context, f *protocol.Fault) bool {
 	keyed := c.request.Kind != protocol.KindCall
 	switch {
-	case c.purpose != toRun || !c.tally.open() || c.keeps(context.Cause(ctx)):
+	case !c.tally.open() || c.keeps(context.Cause(ctx)):
 		return false
 	case f.Code == ErrCancelled:
 		// A parent that is run again after this shutdown will want its steps.

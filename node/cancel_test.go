@@ -167,3 +167,16 @@ func TestKeepRunningLeavesTheWorkToBeCollected(t *testing.T) {
 		p.wantStarts(t, 1)
 	})
 }
+
+func TestACallCanBeCancelledAfterItsClockHasJumped(t *testing.T) {
+	withPair(t, slowEcho(time.Hour), func(t *testing.T, p *pair) {
+		meanwhile(t, time.Second, func() {
+			p.a.JumpClock(time.Hour)
+			p.Cut("a", "b")
+		})
+		_, err := p.call(cancelAfter(t, 5*time.Second), "x")
+		wantError(t, err, node.ErrCancelled, node.RanYes)
+		time.Sleep(time.Second)
+		wantRequests(t, p.b)
+	})
+}
