@@ -57,7 +57,7 @@ func TestAnInterruptedSendPicksUpItsResolution(t *testing.T) {
 		time.Sleep(time.Second / 2)
 		powerCycle(p.b)
 		for _, id := range ids {
-			p.wantFailure(t, id, node.ErrInterrupted, node.RanUnknown)
+			p.wantSendFailure(t, id, node.ErrInterrupted, node.RanUnknown)
 		}
 		wantRequests(t, p.b, slices.Repeat([]string{"in interrupted"}, 4)...)
 		wantError(t, p.a.Node().Resolve(t.Context(), node.Resolution{ID: ids[0], Decision: node.ResolveDone}), node.ErrBadRequest, node.RanUnknown)
@@ -69,7 +69,7 @@ func TestAnInterruptedSendPicksUpItsResolution(t *testing.T) {
 		powerCycle(p.a)
 		time.Sleep(time.Minute)
 		p.wantReply(t, ids[0], "by hand")
-		p.wantFailure(t, ids[1], node.ErrFailed, node.RanYes)
+		p.wantSendFailure(t, ids[1], node.ErrFailed, node.RanYes)
 		p.wantReply(t, ids[2], "2")
 		wantRequests(t, p.a, "send interrupted", "send failed")
 		wantRequests(t, p.b, "in interrupted")

@@ -133,6 +133,8 @@ func (r *Resolution) applyToSend(e *outbox.Entry, now time.Time) error {
 		e.Remove()
 	case r.Decision != ResolveRetry:
 		return unsuitable("only its receiver, %s, can close %s as %s; here it can be retried or dismissed", e.Peer, send, r.Decision)
+	case e.NeverRan() && e.Open:
+		return unsuitable("%s never ran, and its peer has promised that it never will; make a new send", send)
 	case e.NeverRan():
 		e.Created, e.Deadline, e.Cancel = now, now.Add(e.Deadline.Sub(e.Created)), ""
 		e.Progress = outbox.Progress{Attempts: e.Attempts, Ran: e.Fault.Ran}

@@ -38,7 +38,7 @@ func (p *pair) wantReply(t *testing.T, id node.ID, want string) {
 	}
 }
 
-func (p *pair) wantFailure(t *testing.T, id node.ID, code node.Code, ran node.Ran) node.RequestStatus {
+func (p *pair) wantSendFailure(t *testing.T, id node.ID, code node.Code, ran node.Ran) node.RequestStatus {
 	t.Helper()
 	s := p.result(t, node.Query{ID: id, Wait: true})
 	wantFailed(t, s, code, ran)
@@ -115,7 +115,7 @@ func TestARestartedSenderDoesNotTryALedgerThatIsNew(t *testing.T) {
 		p.b.LoseDisk()
 		p.b.Restart()
 		p.a.Restart()
-		p.wantFailure(t, id, node.ErrLedgerChanged, node.RanUnknown)
+		p.wantSendFailure(t, id, node.ErrLedgerChanged, node.RanUnknown)
 		p.wantStarts(t, 1)
 	})
 }
@@ -125,7 +125,7 @@ func TestASendThatNeverLeftFailsAtItsDeadlineAndCanBeRetried(t *testing.T) {
 		p.b.Crash()
 		start := time.Now()
 		id := p.send(t, "x", node.SendTimeout(time.Minute))
-		p.wantFailure(t, id, node.ErrDeadline, node.RanNo)
+		p.wantSendFailure(t, id, node.ErrDeadline, node.RanNo)
 		if took := time.Since(start); took != time.Minute {
 			t.Errorf("it failed after %v", took)
 		}
@@ -140,13 +140,13 @@ func TestASendThatNeverLeftFailsAtItsDeadlineAndCanBeRetried(t *testing.T) {
 func TestAfterItsDeadlineASendLearnsThatItNeverRan(t *testing.T) {
 	withPair(t, echo, func(t *testing.T, p *pair) {
 		id := p.sendIntoTheVoid(t, node.SendTimeout(time.Minute))
-		if s := p.wantFailure(t, id, node.ErrDeadline, node.RanUnknown); !s.Asking {
+		if s := p.wantSendFailure(t, id, node.ErrDeadline, node.RanUnknown); !s.Asking {
 			t.Error("the node is not asking")
 		}
 		powerCycle(p.a)
 		p.Heal("a", "b")
 		time.Sleep(20 * time.Second)
-		if s := p.wantFailure(t, id, node.ErrDeadline, node.RanNo); s.Asking {
+		if s := p.wantSendFailure(t, id, node.ErrDeadline, node.RanNo); s.Asking {
 			t.Error("the node is still asking")
 		}
 		p.wantStarts(t, 0)
@@ -175,7 +175,7 @@ func TestARecordThatMayHaveExpiredProvesNothing(t *testing.T) {
 		p.a.JumpClock(-time.Hour) // so the send seems to have time left
 		p.a.Restart()
 		time.Sleep(2 * time.Minute)
-		p.wantFailure(t, id, node.ErrNotFound, node.RanUnknown)
+		p.wantSendFailure(t, id, node.ErrNotFound, node.RanUnknown)
 		p.wantStarts(t, 1)
 	})
 }
@@ -189,7 +189,7 @@ func TestAJumpOfTheClockMovesNoDeadline(t *testing.T) {
 			p.a.JumpClock(jump)
 			p.send(t, "y")
 			powerCycle(p.a)
-			p.wantFailure(t, id, node.ErrDeadline, node.RanNo)
+			p.wantSendFailure(t, id, node.ErrDeadline, node.RanNo)
 			if took := time.Since(start).Round(time.Second); took != time.Minute {
 				t.Errorf("after a jump of %v it failed in %v", jump, took)
 			}
@@ -234,7 +234,7 @@ func TestCancellingASend(t *testing.T) {
 		}
 		powerCycle(p.a)
 		p.Heal("a", "b")
-		p.wantFailure(t, lost, node.ErrCancelled, node.RanNo)
+		p.wantSendFailure(t, lost, node.ErrCancelled, node.RanNo)
 		p.wantStarts(t, 0)
 
 		running := p.send(t, "running")
@@ -285,11 +285,11 @@ func TestAFullOutboxRefusesUntilAFailureIsDismissed(t *testing.T) {
 		p := &pair{Network: net, a: net.Start("a", node.Config{Limits: node.Limits{Sends: 1}}, nil)}
 		net.Start("b", node.Config{}, nil)
 		id := p.send(t, "x")
-		p.wantFailure(t, id, node.ErrDenied, node.RanNo)
+		p.wantSendFailure(t, id, node.ErrDenied, node.RanNo)
 		p.a.Crash()
 		p.a.JumpClock(365 * 24 * time.Hour)
 		p.a.Restart()
-		p.wantFailure(t, id, node.ErrDenied, node.RanNo)
+		p.wantSendFailure(t, id, node.ErrDenied, node.RanNo)
 		_, err := p.a.Node().Send(t.Context(), "b", "op", nil)
 		if e := wantError(t, err, node.ErrBusy, node.RanNo); !strings.Contains(e.Message, "limit of 1 sends") {
 			t.Errorf("the refusal is %q", e.Message)
