@@ -1,0 +1,10 @@
+// Package simulation holds only tests. They run three real nodes through a
+// seeded storm of faults, in virtual time, and hold what the callers were told
+// against what the handlers did.
+//
+//	go test ./node/simulation -seeds 10000 -timeout 0
+//	go test ./node/simulation -seed 1234 -count 20
+//
+// A seed fixes the work, the faults and the fate of packets, but not the order
+// in which goroutines run, so a failure may take a few runs to come back.
+package simulation
