@@ -12,6 +12,9 @@ func (a *app) adviceOn(e *node.Error) string {
 	advice := a.remedy(e)
 	if e.Ran == node.RanUnknown && e.Op != "" {
 		advice += "\nIt may have run, so check before you repeat it. With --key, a call is always safe to repeat."
+		if !e.ID.IsZero() && e.Code != node.ErrLedgerChanged {
+			advice += "\nAsk the peer what became of it: " + a.resultLine(e.ID, e.Peer)
+		}
 	}
 	return strings.TrimSpace(advice)
 }
@@ -36,7 +39,9 @@ func (a *app) remedy(e *node.Error) string {
 		return "Send the data in pieces, or send where to fetch it."
 	case node.ErrFailed, node.ErrPanic:
 		return "The peer's log has more, under the request's ID."
-	case node.ErrInterrupted, node.ErrLedgerChanged:
+	case node.ErrInterrupted:
+		return "The peer's operator can check the work's effects, and settle it there: wilco resolve " + e.ID.String()
+	case node.ErrLedgerChanged:
 		return "The peer's operator can tell from the work's effects whether it finished."
 	case node.ErrGone:
 		return "The work was done. To do it again, choose a new --key."

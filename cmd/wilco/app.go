@@ -41,6 +41,12 @@ func (a *app) commands() []*cobra.Command {
 		a.opsCommand(),
 		a.callCommand(),
 
+		a.sendCommand(),
+		a.resultCommand(),
+		a.cancelCommand(),
+		a.requestsCommand(),
+		a.resolveCommand(),
+
 		a.versionCommand(),
 	}
 }

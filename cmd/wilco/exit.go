@@ -41,9 +41,12 @@ func advise(err error, format string, args ...any) error {
 func statusOf(err error) int {
 	e, called := errors.AsType[*node.Error](err)
 	_, misused := errors.AsType[usageError](err)
+	_, notOver := errors.AsType[pending](err)
 	switch {
 	case err == nil:
 		return exitDone
+	case notOver:
+		return exitUnknown
 	case misused, called && e.Code == node.ErrBadRequest && e.Attempts == 0 && e.Ran != node.RanYes:
 		return exitUsage
 	case !called || e.Ran == node.RanYes:

@@ -48,6 +48,12 @@ func (g *Gateway) routes() []route {
 		{"POST /v1/stream/{peer}/{op...}", g.stream},
 		{"DELETE /v1/streams/{handle}", g.cancelStream},
 
+		{"POST /v1/send/{peer}/{op...}", g.enqueue},
+		{"GET /v1/requests", g.requests},
+		{"GET /v1/requests/{id}", serveQuery(g.node.Result)},
+		{"POST /v1/requests/{id}/cancel", serveQuery(g.node.Cancel)},
+		{"POST /v1/requests/{id}/resolve", g.resolve},
+
 		{"GET /v1/ping/{peer}", g.ping},
 
 		{"GET " + healthPath, g.health},

@@ -67,6 +67,71 @@ paths:
         "204": { description: The cancel is on its way. }
         default: { $ref: "#/components/responses/Problem" }
 
+  /v1/send/{peer}/{op}:
+    post:
+      operationId: send
+      summary: Queue a request on disk, to be delivered through restarts of either side
+      description: Wilco-Timeout is how long to keep trying, 24 h by default. A send outlives its Wilco-Context.
+      parameters: *call
+      requestBody: { $ref: "#/components/requestBodies/Bytes" }
+      responses:
+        "200":
+          description: The send is on disk.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Receipt" } }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/requests:
+    get:
+      operationId: requests
+      summary: List what is queued, running or interrupted, and sends that failed
+      parameters:
+        - { name: limit, in: query, description: 0 lists all., schema: { type: integer, minimum: 0, default: 1000 } }
+      responses:
+        "200":
+          description: What needs a person comes first.
+          content:
+            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/RequestStatus" } } }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/requests/{id}:
+    get:
+      operationId: result
+      summary: The state of a send or a call, with its reply or its failure
+      parameters: &query
+        - { name: id, in: path, required: true, description: "The request's ID, or - to name it by op and key.", schema: { type: string } }
+        - { name: peer, in: query, description: "Whom to ask, for a request that is not in the outbox.", schema: { type: string } }
+        - { name: op, in: query, schema: { type: string } }
+        - { name: key, in: query, schema: { type: string } }
+        - { name: wait, in: query, description: Answer only once the request is over., schema: { type: boolean, default: false } }
+      responses: &status
+        "200":
+          description: The question was answered. The request itself may have failed.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/RequestStatus" } }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/requests/{id}/cancel:
+    post:
+      operationId: cancel
+      summary: Stop a send or a call
+      parameters: *query
+      responses: *status
+
+  /v1/requests/{id}/resolve:
+    post:
+      operationId: resolve
+      summary: Settle an interrupted request, or a send that failed
+      parameters:
+        - { name: id, in: path, required: true, schema: { $ref: "#/components/schemas/ID" } }
+      requestBody:
+        required: true
+        content:
+          application/json: { schema: { $ref: "#/components/schemas/Resolution" } }
+      responses:
+        "204": { description: The decision is on disk. }
+        default: { $ref: "#/components/responses/Problem" }
+
   /v1/ping/{peer}:
     get:
       operationId: ping
@@ -237,6 +302,35 @@ components:
         age_ms: { type: number, description: Of a cached reply. }
         missing: { type: string, description: What was not done. May be a peer's text. }
         ran: { enum: ["no", "yes", unknown], description: "Of the call that failed, if this node made it." }
+    Receipt:
+      type: object
+      properties:
+        id: { $ref: "#/components/schemas/ID" }
+    RequestStatus:
+      type: object
+      required: [id, direction, peer, state]
+      properties:
+        id: { $ref: "#/components/schemas/ID" }
+        direction: { enum: [in, call, send] }
+        peer: { type: string }
+        op: { type: string }
+        state: { enum: [queued, running, done, failed, interrupted] }
+        since: { type: string, format: date-time }
+        deadline: { type: string, format: date-time }
+        error: { $ref: "#/components/schemas/Problem", description: "While a send is under way, what its last attempt met." }
+        asking: { type: boolean, description: "The send has failed, but its peer is still being asked, so this may change." }
+        text: { type: string, description: A reply that is UTF-8. }
+        base64: { type: string, contentEncoding: base64, description: A reply that is not. }
+        meta: { type: object, additionalProperties: { type: string } }
+    Resolution:
+      type: object
+      required: [decision]
+      properties:
+        decision: { enum: [done, failed, retry, dismiss] }
+        caller: { type: string, description: Needed if several callers have a request with this ID. }
+        message: { type: string, description: With failed. }
+        text: { type: string, description: "With done: the reply." }
+        base64: { type: string, contentEncoding: base64, description: "With done: a reply that is not UTF-8." }
     Pong:
       type: object
       properties:

@@ -1,0 +1,163 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+const defaultListLimit = 1000
+
+// RequestStatus is what is known of one request; see node.RequestStatus.
+type RequestStatus struct {
+	ID        node.ID        `json:"id"`
+	Direction node.Direction `json:"direction"`
+	Peer      string         `json:"peer"`
+	Op        string         `json:"op,omitempty"`
+	State     node.State     `json:"state"`
+	Since     time.Time      `json:"since,omitzero"`
+	Deadline  time.Time      `json:"deadline,omitzero"`
+	Error     *Problem       `json:"error,omitempty"`
+	Asking    bool           `json:"asking,omitempty"`
+	// Data is the reply of a request that is done.
+	Data
+	Meta map[string]string `json:"meta,omitempty"`
+}
+
+func requestStatusOf(s *node.RequestStatus) RequestStatus {
+	status := RequestStatus{
+		ID: s.ID, Direction: s.Direction, Peer: s.Peer, Op: s.Op, State: s.State,
+		Since: s.Since, Deadline: s.Deadline, Asking: s.Asking, Meta: s.Meta,
+	}
+	if s.Err != nil {
+		status.Error = ProblemOf(s.Err)
+	}
+	if s.State == node.StateDone {
+		status.Data = DataOf(s.Reply)
+	}
+	return status
+}
+
+// Bytes is the inverse of DataOf.
+func (d Data) Bytes() []byte {
+	if d.Text != nil {
+		return []byte(*d.Text)
+	}
+	return d.Base64
+}
+
+func (g *Gateway) requests(w http.ResponseWriter, r *http.Request) error {
+	text := cmp.Or(r.URL.Query().Get("limit"), strconv.Itoa(defaultListLimit))
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 0 {
+		return refused(node.ErrBadRequest, "the limit is a whole number, or 0 for none, not %q", text)
+	}
+	found, err := g.node.Requests(r.Context(), limit)
+	if err != nil {
+		return err
+	}
+	list := make([]RequestStatus, len(found))
+	for i := range found {
+		list[i] = requestStatusOf(&found[i])
+	}
+	return writeJSON(w, list)
+}
+
+// Requests lists what is unfinished; see node.Node.Requests.
+func (c *Client) Requests(ctx context.Context, limit int) (list []RequestStatus, err error) {
+	err = c.exchange(ctx, http.MethodGet, pathOf("requests")+"?limit="+strconv.Itoa(limit), nil, &list)
+	return list, err
+}
+
+func idOf(r *http.Request) (node.ID, error) {
+	id, err := protocol.ParseID(r.PathValue("id"))
+	if err != nil {
+		return id, refused(node.ErrBadRequest, "%v", err)
+	}
+	return id, nil
+}
+
+// byKey stands in a path for the ID of a request that its operation and key name.
+const byKey = "-"
+
+// serveQuery serves Result or Cancel.
+func serveQuery(ask func(context.Context, node.Query) (node.RequestStatus, error)) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) (err error) {
+		params := r.URL.Query()
+		q := node.Query{Peer: params.Get("peer"), Op: params.Get("op"), Key: params.Get("key")}
+		if q.Wait, err = strconv.ParseBool(cmp.Or(params.Get("wait"), "false")); err != nil {
+			return refused(node.ErrBadRequest, "wait is true or false, not %q", params.Get("wait"))
+		}
+		if r.PathValue("id") != byKey {
+			if q.ID, err = idOf(r); err != nil {
+				return err
+			}
+		}
+		status, err := ask(r.Context(), q)
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, requestStatusOf(&status))
+	}
+}
+
+// Result says what became of a request; see node.Node.Result.
+func (c *Client) Result(ctx context.Context, q node.Query) (RequestStatus, error) {
+	return c.query(ctx, http.MethodGet, "", q)
+}
+
+// Cancel stops a request; see node.Node.Cancel.
+func (c *Client) Cancel(ctx context.Context, q node.Query) (RequestStatus, error) {
+	return c.query(ctx, http.MethodPost, "/cancel", q)
+}
+
+func (c *Client) query(ctx context.Context, method, action string, q node.Query) (status RequestStatus, err error) {
+	id := byKey
+	if !q.ID.IsZero() {
+		id = q.ID.String()
+	}
+	params := url.Values{"peer": {q.Peer}, "op": {q.Op}, "key": {q.Key}, "wait": {strconv.FormatBool(q.Wait)}}
+	err = c.exchange(ctx, method, pathOf("requests", id)+action+"?"+params.Encode(), nil, &status)
+	return status, err
+}
+
+// Resolution is the body of a resolve; see node.Resolution.
+type Resolution struct {
+	Decision node.Decision `json:"decision"`
+	Caller   string        `json:"caller,omitempty"`
+	Message  string        `json:"message,omitempty"`
+	// Data is the reply.
+	Data
+}
+
+func (g *Gateway) resolve(w http.ResponseWriter, r *http.Request) error {
+	id, err := idOf(r)
+	if err != nil {
+		return err
+	}
+	var in Resolution
+	// JSON may spend six bytes on one of the reply's.
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, 6*int64(g.cfg.MaxBody)+protocol.MaxHeader))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&in); err != nil {
+		return refused(node.ErrBadRequest, "the body is not a resolution: %v", err)
+	}
+	err = g.node.Resolve(r.Context(), node.Resolution{ID: id, Decision: in.Decision, Caller: in.Caller, Reply: in.Bytes(), Message: in.Message})
+	if err == nil {
+		w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+// Resolve records a decision on a request; see node.Node.Resolve.
+func (c *Client) Resolve(ctx context.Context, r node.Resolution) error {
+	in := Resolution{Decision: r.Decision, Caller: r.Caller, Message: r.Message, Data: Data{Base64: r.Reply}}
+	return c.exchange(ctx, http.MethodPost, pathOf("requests", r.ID.String(), "resolve"), in, nil)
+}
