@@ -2,7 +2,7 @@
 // seeded storm of faults, in virtual time, and hold what the callers were told
 // against what the handlers did.
 //
-//	go test ./node/simulation -seeds 10000 -timeout 0
+//	make test-simulation SEEDS=10000
 //	go test ./node/simulation -seed 1234 -count 20
 //
 // A seed fixes the work, the faults and the fate of packets, but not the order

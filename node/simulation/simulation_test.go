@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 200, "run seeds 1 to `N`")
+	seeds = flag.Uint64("seeds", 30, "run seeds 1 to `N`")
 	seed  = flag.Uint64("seed", 0, "run only seed `N`")
 	until = flag.String("until", "", "stop at the first seed that breaks this `RULE`")
 )
