@@ -33,6 +33,7 @@ func scenarios() []scenario {
 		{"keys", "a million keyed records on disk", millionKeys},
 		{"comeback", "how soon waiting calls resume after an outage", comeback},
 		{"gigabyte", "a 1 GiB reply, cut five times", gigabyte},
+		{"isolation", "a stalled agent and an overloaded pool, with the policies on and off", isolation},
 	}
 }
 
@@ -43,6 +44,7 @@ func roles() map[string]role {
 		"load":  asRole(generateLoad),
 		"slow":  asRole(holdSlowCalls),
 		"crowd": asRole(beCrowd),
+		"agent": asRole(beAgent),
 		"fetch": asRole(fetchGigabyte),
 	}
 }
