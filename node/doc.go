@@ -35,4 +35,10 @@
 // [Config.Allow], [Config.Grants] or [Node.Allow] says so. A handler streams
 // with [Request.Send], and declines work with [TryLater]. [HandleJSON],
 // [CallJSON] and their CBOR twins take typed bodies.
+//
+// # Isolation
+//
+// Each operation has a [Pool], and each peer a [Breaker] and a [RetryBudget].
+// Options such as [Through], [Share], [Check] and [Fallbacks] add to those, for
+// one call or for a [Route]. A [Group] gives one name to several replicas.
 package node

@@ -176,3 +176,19 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestTheManualsExamplesAreRight(t *testing.T) {
+	blocks := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/config.md"), -1)
+	if len(blocks) == 0 {
+		t.Fatal("the manual has no example")
+	}
+	for _, block := range blocks {
+		text := regexp.MustCompile(`"ID\b`).ReplaceAllStringFunc(block[1], func(string) string {
+			fresh, _ := node.Identify(t.TempDir())
+			return `"` + fresh
+		})
+		if _, err := config.Parse("config.md", []byte(text), nil); err != nil {
+			t.Error(err)
+		}
+	}
+}
