@@ -29,6 +29,9 @@ func scenes() []scene {
 		{"One payment is sent 20 times at once", duplicateKey},
 		{"A cancel travels down a chain", cancelChain},
 		{"A peer is down, and comes back", deadPeer},
+		{"A bulkhead holds in an operation that hangs", bulkhead},
+		{"A breaker spares an operation that keeps failing", breaker},
+		{"A fallback answers, and says so", fallback},
 	}
 }
 

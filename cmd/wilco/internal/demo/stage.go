@@ -46,6 +46,7 @@ func (s *stage) set(ctx context.Context) error {
 	for name, role := range cast {
 		*role = &agent{cfg: node.Config{
 			Dir: filepath.Join(s.dir, name), Listen: []string{"127.0.0.1:0"}, Allow: ids, Logger: s.log.With("agent", name),
+			Pools: map[string]node.Pool{smallPool: {Concurrency: smallSlots, Queue: -1}},
 		}}
 		if err := (*role).start(ctx, func() {}); err != nil {
 			return err
