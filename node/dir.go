@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -51,6 +52,9 @@ func (c *Config) path(name string) string {
 	}
 	return filepath.Join(c.Dir, name)
 }
+
+// IdentityFile is where the node's key is kept, or "" for a throwaway one.
+func (c *Config) IdentityFile() string { return cmp.Or(c.KeyFile, c.path(identityFile)) }
 
 func (c *Config) identity() (*transport.Identity, error) {
 	if c.Dir != "" {

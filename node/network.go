@@ -30,13 +30,18 @@ func (n *Node) transportConfig() (cfg transport.Config, err error) {
 		}
 	}
 	if cfg.Connect, err = n.peers.addresses(n.cfg.Connect); err != nil {
-		return cfg, fmt.Errorf("the peer to connect to: %w", err)
+		return cfg, badPeer{fmt.Errorf("the peer to connect to: %w", err)}
 	}
 	if cfg.Via, err = n.peers.addresses(n.cfg.Via); err != nil {
-		return cfg, fmt.Errorf("the relay: %w", err)
+		return cfg, badPeer{fmt.Errorf("the relay: %w", err)}
 	}
 	return cfg, nil
 }
+
+// badPeer is a mistake in Config that matches ErrBadRequest, as the transport's do.
+type badPeer struct{ error }
+
+func (badPeer) Is(target error) bool { return target == ErrBadRequest }
 
 func (p *peers) addresses(peers []string) ([]transport.Address, error) {
 	var addrs []transport.Address

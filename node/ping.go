@@ -22,6 +22,8 @@ type Pong struct {
 	// the operations that this node may call.
 	Trusted bool
 	Ops     []Op
+	// Relay means that the peer is one.
+	Relay bool
 	// Draining means that the peer is shutting down.
 	Draining bool
 }
@@ -48,7 +50,7 @@ func (n *Node) ping(ctx context.Context, peer string) (Pong, error) {
 	}
 	rtt, err := link.Ping(ctx)
 	hello := link.Hello()
-	pong := Pong{Peer: to.id, RTT: rtt, Addr: link.Addr(), Relayed: link.Relayed(), Trusted: hello.Trusted, Draining: link.Draining()}
+	pong := Pong{Peer: to.id, RTT: rtt, Addr: link.Addr(), Relayed: link.Relayed(), Trusted: hello.Trusted, Relay: link.ToRelay(), Draining: link.Draining()}
 	for _, op := range hello.Ops {
 		pong.Ops = append(pong.Ops, Op{op.Name, cmp.Or(op.Timeout.Duration(), protocol.DefaultTimeout), op.Idempotent})
 	}

@@ -28,7 +28,7 @@ func bindAll(ctx context.Context, network Network, listen []string) (sockets, er
 			if errors.Is(err, syscall.EADDRINUSE) {
 				err = fmt.Errorf("the port is taken; stop the program that has it, or choose another (%w)", err)
 			}
-			return sockets{}, fmt.Errorf("cannot listen on %q: %w", text, err)
+			return sockets{}, fmt.Errorf("%w on %q: %w", ErrCannotListen, text, err)
 		}
 		all = sockets{append(all.udp, s.udp...), append(all.tcp, s.tcp...)}
 	}

@@ -21,6 +21,9 @@ var (
 	ErrNoRelay      = errors.New("the node there is not a relay")
 )
 
+// ToRelay reports whether the peer is a relay.
+func (l *Link) ToRelay() bool { return l.Hello().Observed != "" }
+
 // circuit is a connection through a relay, with TLS and yamux between its ends.
 type circuit struct {
 	conn
@@ -79,7 +82,7 @@ func (l *Link) refusal(ctx context.Context, err error) error {
 		return fmt.Errorf("%w: %s", ErrRelayDown, l.Err().Error())
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case l.Hello().Observed == "":
+	case !l.ToRelay():
 		return ErrNoRelay
 	case !l.Hello().Trusted:
 		return ErrRelayRefused

@@ -11,6 +11,9 @@ import (
 // peer is.
 var ErrNoAddress = errors.New("no address is known")
 
+// ErrCannotListen is Start's error for an address that it cannot bind.
+var ErrCannotListen = errors.New("cannot listen")
+
 // codedError matches a protocol.Code under errors.Is. It is not a
 // protocol.Fault, because a link cannot know whether any handler ran.
 type codedError struct {

@@ -136,7 +136,7 @@ func Start(config Config) (*Host, error) {
 func (h *Host) start() (err error) {
 	c := h.config
 	if err := h.readPlaces(); err != nil {
-		return err
+		return &codedError{protocol.BadRequest, err}
 	}
 	if h.book, err = openBook(c.Book, c.ReadOnlyBook); err != nil {
 		return err

@@ -26,6 +26,8 @@ type app struct {
 
 	// homeFlag is --home as it was typed, for commands that the user may paste.
 	homeFlag string
+	// finding is for a short-lived node.
+	finding finding
 	// config is for loadConfig.
 	config *config.File
 }
@@ -36,10 +38,11 @@ func (a *app) commands() []*cobra.Command {
 		a.demoCommand(),
 		a.idCommand(),
 		a.serveCommand(),
+		a.relayCommand(),
 
-		a.pingCommand(),
-		a.opsCommand(),
-		a.callCommand(),
+		a.findsPeers(a.pingCommand()),
+		a.findsPeers(a.opsCommand()),
+		a.findsPeers(a.callCommand()),
 
 		a.sendCommand(),
 		a.resultCommand(),
@@ -47,6 +50,7 @@ func (a *app) commands() []*cobra.Command {
 		a.requestsCommand(),
 		a.resolveCommand(),
 
+		a.findsPeers(a.doctorCommand()),
 		a.versionCommand(),
 	}
 }

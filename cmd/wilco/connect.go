@@ -47,7 +47,7 @@ func (a *app) withClient(ctx context.Context, need need, use func(*client) error
 
 func (a *app) connect(ctx context.Context, need need) (*client, error) {
 	for begun := time.Now(); ; {
-		api, err := gateway.Dial(ctx, a.home)
+		api, err := a.dialServing(ctx)
 		switch {
 		case err == nil:
 			return &client{Client: api}, a.checkKey(ctx, api)
@@ -82,6 +82,18 @@ func (a *app) checkKey(ctx context.Context, api *gateway.Client) error {
 	return err
 }
 
+// dialServing passes over the node that is serving if the command has --via or
+// --lan, which that node may lack.
+func (a *app) dialServing(ctx context.Context) (*gateway.Client, error) {
+	switch {
+	case !a.finding.given():
+		return gateway.Dial(ctx, a.home)
+	case env("WILCO_CONTEXT") != "":
+		return nil, usagef("inside an --exec command, calls go through the serving node; give that --via or --lan, or call ID@RELAY@host:port")
+	}
+	return nil, gateway.ErrNotServing
+}
+
 func (c *client) close() {
 	c.Close()
 	if c.local != nil {
@@ -94,13 +106,16 @@ func (a *app) startShortLived(ctx context.Context, need need) (*instance, error)
 	if err != nil {
 		return nil, err
 	}
-	cfg.CallOnly, cfg.Listen = need == anyNode, nil
+	cfg.CallOnly, cfg.Listen, cfg.Announce, cfg.Connect, cfg.Relay = need == anyNode, nil, nil, nil, false
+	if err := a.applyFinding(&cfg); err != nil {
+		return nil, err
+	}
 	in, err := a.open(cfg)
 	if err != nil {
 		return nil, err
 	}
 	if err := in.node.Start(ctx); err != nil {
-		return nil, errors.Join(err, in.close())
+		return nil, startError(errors.Join(err, in.close()))
 	}
 	return in, nil
 }

@@ -33,6 +33,7 @@ func TestMain(m *testing.M) {
 //	signal NAME SIG      send it TERM, INT, KILL, STOP or CONT
 //	reap NAME [STATUS]   wait for it to exit, with that status if one is given
 //	await FILE REGEXP    wait until the file matches
+//	found VAR FILE REGEXP  await, and set $VAR to the first group
 //	status N CMD...      exec, and require this exit status
 func TestScripts(t *testing.T) {
 	testscript.Run(t, scriptParams(filepath.Join("testdata", "script")))
@@ -55,6 +56,9 @@ func scriptParams(dir string) testscript.Params {
 			"signal": scriptCommand(2, scriptSignal),
 			"reap":   scriptCommand(1, scriptReap),
 			"await":  scriptCommand(2, func(ts *testscript.TestScript, args []string) { await(ts, args[0], args[1], nil) }),
+			"found": scriptCommand(3, func(ts *testscript.TestScript, args []string) {
+				ts.Setenv(args[0], await(ts, args[1], args[2], nil)[1])
+			}),
 			"status": scriptCommand(2, scriptStatus),
 		},
 	}

@@ -39,17 +39,19 @@ Each flag may instead be set in the environment, as WILCO_LISTEN for --listen.`,
 		Example: `  wilco serve --listen 127.0.0.1:4710 --exec upper='tr a-z A-Z' --allow 12D3KooW…
   wilco serve --exec report=./report.sh --timeout report=1h --idempotent report --allow planner`,
 		Args: arguments,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			s.flags = cmd.LocalNonPersistentFlags()
-			if err := fillFromEnv(s.flags); err != nil {
-				return err
-			}
-			return s.run(cmd.Context())
-		},
+		RunE: s.runCommand,
 	}
 	s.addFlags(cmd.Flags())
 	_ = cmd.RegisterFlagCompletionFunc("allow", a.completePeer) // the flag exists
 	return cmd
+}
+
+func (s *server) runCommand(cmd *cobra.Command, _ []string) error {
+	s.flags = cmd.LocalNonPersistentFlags()
+	if err := fillFromEnv(s.flags); err != nil {
+		return err
+	}
+	return s.run(cmd.Context())
 }
 
 func (s *server) run(ctx context.Context) (err error) {
@@ -80,8 +82,9 @@ func (s *server) configure() (err error) {
 	if err := cmp.Or(s.adopt(file), s.check()); err != nil {
 		return err
 	}
-	if len(s.Listen) > 0 || len(s.cfg.Listen) == 0 {
-		s.cfg.Listen = s.Listen
+	s.cfg.Listen = flagOr(s.Listen, s.cfg.Listen)
+	if s.Network.apply(&s.cfg); s.cfg.Relay && len(s.Ops) == 0 {
+		s.Ledger = cmp.Or(s.Ledger, "memory") // it has no requests to remember
 	}
 	s.cfg.DrainTimeout = cmp.Or(s.DrainTimeout, s.cfg.DrainTimeout)
 	s.addPools(&s.cfg)
@@ -131,7 +134,7 @@ func (s *server) start(ctx context.Context) error {
 	if err := s.node.Start(ctx); errors.Is(err, node.ErrBadRequest) {
 		return usageError{err}
 	} else if err != nil {
-		return advise(err, "Choose another address with --listen.")
+		return startError(err)
 	}
 	serveAPI()
 	return nil

@@ -10,7 +10,14 @@ import (
 func (s *server) greet() {
 	addrs, ops := s.node.Addrs(), slices.Sorted(maps.Keys(s.Ops))
 	for _, addr := range addrs {
-		s.printf("listening on %s", addr)
+		if isRelayed(addr) {
+			s.printf("behind a relay at %s", addr)
+		} else {
+			s.printf("listening on %s", addr)
+		}
+	}
+	if s.cfg.Relay {
+		s.greetAsRelay(addrs)
 	}
 	if len(addrs) == 0 {
 		s.printf("running as %s, which only dials; --listen lets peers reach it", s.node.ID())

@@ -20,6 +20,8 @@ type settings struct {
 	Ledger       string
 	DrainTimeout time.Duration
 
+	Network networkSettings
+
 	// API is the TCP address of the local API, if it has one.
 	API string
 
@@ -40,8 +42,9 @@ type opSettings struct {
 // addFlags binds the flags, each of which is also a variable: see fillFromEnv.
 func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
-	flags.Var(words(&s.Listen), "listen", "listen at `HOST:PORT`, on both UDP and TCP (default :4710)")
+	s.addListenFlag(flags)
 	flags.Var(words(&s.Allow), "allow", "let `PEER` call every operation")
+	s.Network.addFlags(flags)
 
 	flags.Var(s.backendFlag(execBackend), "exec", "serve `OP=COMMAND`: the body is its stdin, and its stdout the reply")
 
@@ -52,6 +55,10 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Ledger, "ledger", "", "`WHERE` requests are remembered: disk (the default), memory or postgres://…")
 	flags.Var(duration{&s.DrainTimeout}, "drain-timeout", "how long running work may go on after SIGTERM (default 30s)")
 	flags.StringVar(&s.API, "api", "", "also offer the local API on TCP at `HOST:PORT`, with a token")
+}
+
+func (s *settings) addListenFlag(flags *pflag.FlagSet) {
+	flags.Var(words(&s.Listen), "listen", "listen at `HOST:PORT`, on both UDP and TCP (default :4710)")
 }
 
 // op returns the settings of an operation, which it adds if need be.

@@ -10,6 +10,13 @@ type document struct {
 	DrainTimeout any      `toml:"drain_timeout"`
 	Allow        []string `toml:"allow"`
 
+	Announce    []string `toml:"announce"`
+	Connect     []string `toml:"connect"`
+	Via         []string `toml:"via"`
+	StayRelayed bool     `toml:"stay_relayed"`
+	Relay       bool     `toml:"relay"`
+	LAN         bool     `toml:"lan"`
+
 	Peers      map[string]string    `toml:"peers"`
 	Groups     map[string]group     `toml:"groups"`
 	Grants     map[string][]string  `toml:"grants"`

@@ -24,6 +24,7 @@ func (r *reader) read() {
 	cfg.Breaker = r.breaker(key{"breaker"}, &doc.Breaker)
 	r.readLedger()
 	r.readPeers()
+	r.readNetwork()
 	r.readGroups()
 	r.readGrants()
 	r.readOperations()
@@ -50,6 +51,23 @@ func (r *reader) readPeers() {
 		_, err := transport.ParseAddress(addr)
 		r.check(k, err)
 		r.file.Node.Peers[name] = strings.TrimSpace(addr)
+	}
+}
+
+func (r *reader) readNetwork() {
+	doc, cfg := &r.doc, &r.file.Node
+	cfg.StayRelayed, cfg.Relay, cfg.LAN = doc.StayRelayed, doc.Relay, doc.LAN
+	for i, addr := range doc.Announce {
+		cfg.Announce = append(cfg.Announce, strings.TrimSpace(addr))
+		r.check(key{"announce", i}, transport.CheckAnnounce(cfg.Announce[i]))
+	}
+	for i, text := range doc.Connect {
+		peer, _ := r.peer(key{"connect", i}, text)
+		cfg.Connect = append(cfg.Connect, peer)
+	}
+	for i, text := range doc.Via {
+		relay, _ := r.peer(key{"via", i}, text)
+		cfg.Via = append(cfg.Via, relay)
 	}
 }
 
