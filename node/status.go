@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/outbox"
 	"github.com/wilco-p2p/wilco/node/policy"
 )
 
@@ -25,6 +26,7 @@ type Status struct {
 	Groups   []GroupStatus
 	Links    []LinkStatus
 	Ledger   dedup.Stats
+	Outbox   outbox.Stats
 }
 
 // OpStatus is an operation that the node serves, and the pool that it names.
@@ -81,7 +83,7 @@ type LinkStatus struct {
 	Serves bool
 }
 
-// Status takes a snapshot, with no I/O.
+// Status takes a snapshot, and waits for no peer.
 func (n *Node) Status() Status {
 	now := time.Now()
 	s := Status{ID: n.ID(), Addrs: n.Addrs(), Draining: n.draining.Load(), Breakers: n.breakerStatus(now)}
@@ -109,7 +111,17 @@ func (n *Node) Status() Status {
 	if n.ledger != nil {
 		s.Ledger = n.ledger.Stats()
 	}
+	s.Outbox = n.courier.stats()
 	return s
+}
+
+func (o *courier) stats() (stats outbox.Stats) {
+	o.openMu.Lock() // keeps the store from closing
+	defer o.openMu.Unlock()
+	if o.store != nil && o.life.Err() == nil {
+		stats, _ = o.store.Stats() // an outbox that cannot be read says so to those who use it
+	}
+	return stats
 }
 
 // namesByID takes the first in order of a peer's names.

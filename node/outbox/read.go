@@ -46,6 +46,19 @@ func (s *Store) Queue(lane Lane, from, to uint64, limit int) (places []Place, er
 	return places, err
 }
 
+// Stats say how much an outbox holds, as Options.MaxSends and MaxBytes count it.
+type Stats struct {
+	// Sends are those that have not succeeded.
+	Sends int
+	Bytes int64
+}
+
+// Stats are as of the last write.
+func (s *Store) Stats() (Stats, error) {
+	t, err := readTotals(s.db)
+	return Stats{t.Sends, t.Bytes}, err
+}
+
 // Lanes returns those that have entries, and a Seq that none exceeds.
 func (s *Store) Lanes() (lanes []Lane, last uint64, err error) {
 	t, err := readTotals(s.db)
