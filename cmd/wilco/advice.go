@@ -16,6 +16,9 @@ func (a *app) adviceOn(e *node.Error) string {
 			advice += "\nAsk the peer what became of it: " + a.resultLine(e.ID, e.Peer)
 		}
 	}
+	if e.Origin != nil {
+		advice += "\nSee where down the chain it began: " + a.commandLine("trace", e.ID.String())
+	}
 	return strings.TrimSpace(advice)
 }
 

@@ -24,6 +24,10 @@ type app struct {
 	configFile string
 	verbose    bool
 
+	// Only wilco serve sets these.
+	logJSON   bool
+	metricsAt string
+
 	// homeFlag is --home as it was typed, for commands that the user may paste.
 	homeFlag string
 	// finding is for a short-lived node.
@@ -49,6 +53,9 @@ func (a *app) commands() []*cobra.Command {
 		a.cancelCommand(),
 		a.requestsCommand(),
 		a.resolveCommand(),
+		a.statusCommand(),
+		a.traceCommand(),
+		a.dashboardCommand(),
 
 		a.findsPeers(a.doctorCommand()),
 		a.versionCommand(),

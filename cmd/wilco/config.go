@@ -37,6 +37,7 @@ func backendParsers() map[string]func(string) (backend, error) {
 // adopt takes from the file whatever no flag has said.
 func (s *settings) adopt(file *config.File) (err error) {
 	s.Ledger = cmp.Or(s.Ledger, file.Ledger)
+	s.Monitor.adopt(file.Monitor)
 	for name, given := range file.Ops {
 		op := s.op(name)
 		if op.Backend.handler == nil {

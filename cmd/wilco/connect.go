@@ -136,5 +136,8 @@ func (a *app) logger(w io.Writer, level slog.Level) *slog.Logger {
 	if a.verbose {
 		level = slog.LevelDebug
 	}
+	if a.logJSON {
+		return slog.New(slog.NewJSONHandler(jsonLines{w}, &slog.HandlerOptions{Level: level}))
+	}
 	return slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: level}))
 }

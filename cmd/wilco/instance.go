@@ -7,14 +7,16 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/node/monitor"
 )
 
 // instance is a node with all that this program puts around it, whether it
 // serves or lasts for one command.
 type instance struct {
-	node *node.Node
-	api  *gateway.Gateway
-	log  *slog.Logger
+	node    *node.Node
+	monitor *monitor.Monitor
+	api     *gateway.Gateway
+	log     *slog.Logger
 
 	closers []func() error
 }
@@ -26,9 +28,13 @@ func (a *app) open(cfg node.Config) (*instance, error) {
 		return nil, err
 	}
 	in := &instance{node: n, log: cfg.Logger}
+	if in.monitor, err = monitor.New(n, monitor.Config{Metrics: a.metricsAt, Logger: cfg.Logger, Dir: cfg.Dir}); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	in.onClose(in.monitor.Close)
 	in.onClose(n.Close)
 
-	api := gateway.Config{Node: n, MaxBody: cfg.Limits.Body, Logger: cfg.Logger}
+	api := gateway.Config{Node: n, Monitor: in.monitor, MaxBody: cfg.Limits.Body, Logger: cfg.Logger}
 	in.api = gateway.New(api)
 	return in, nil
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -69,4 +70,12 @@ func yesNo(b bool) string {
 		return "yes"
 	}
 	return "no"
+}
+
+// jsonLines escapes what slog's JSON handler lets through. Each write is one record.
+type jsonLines struct{ io.Writer }
+
+func (j jsonLines) Write(record []byte) (int, error) {
+	_, err := fmt.Fprintln(j.Writer, safe.JSON(bytes.TrimSpace(record)))
+	return len(record), err
 }

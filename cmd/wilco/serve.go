@@ -88,7 +88,7 @@ func (s *server) configure() (err error) {
 	}
 	s.cfg.DrainTimeout = cmp.Or(s.DrainTimeout, s.cfg.DrainTimeout)
 	s.addPools(&s.cfg)
-	return nil
+	return s.configureMonitor()
 }
 
 // hold opens the node, waiting out a short-lived one that has the directory.
@@ -124,7 +124,7 @@ func (s *server) start(ctx context.Context) error {
 			return usagef("--allow: %v", err)
 		}
 	}
-	if err := s.handleOps(); err != nil {
+	if err := cmp.Or(s.grantInspect(), s.handleOps()); err != nil {
 		return err
 	}
 	serveAPI, err := s.listenAPI()

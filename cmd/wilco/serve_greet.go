@@ -22,6 +22,9 @@ func (s *server) greet() {
 	if len(addrs) == 0 {
 		s.printf("running as %s, which only dials; --listen lets peers reach it", s.node.ID())
 	}
+	if url := s.monitor.MetricsURL(); url != "" {
+		s.printf("metrics at %s", url)
+	}
 	for _, name := range ops {
 		s.printf("serving %s (%s)", name, s.Ops[name].Backend.kind)
 	}

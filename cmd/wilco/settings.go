@@ -25,6 +25,8 @@ type settings struct {
 	// API is the TCP address of the local API, if it has one.
 	API string
 
+	Monitor monitorSettings
+
 	Ops map[string]*opSettings
 }
 
@@ -55,6 +57,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Ledger, "ledger", "", "`WHERE` requests are remembered: disk (the default), memory or postgres://…")
 	flags.Var(duration{&s.DrainTimeout}, "drain-timeout", "how long running work may go on after SIGTERM (default 30s)")
 	flags.StringVar(&s.API, "api", "", "also offer the local API on TCP at `HOST:PORT`, with a token")
+	s.Monitor.addFlags(flags)
 }
 
 func (s *settings) addListenFlag(flags *pflag.FlagSet) {

@@ -35,6 +35,8 @@ type File struct {
 	// Ledger is disk, memory, a PostgreSQL URL, or empty.
 	Ledger string
 	Ops    map[string]Op
+	// Monitor lacks the inspectors, who are among Node.Grants.
+	Monitor Monitor
 
 	// named are the operations that grants and pools speak of.
 	named []mention

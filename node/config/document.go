@@ -27,6 +27,14 @@ type document struct {
 	Breaker     breaker     `toml:"breaker"`
 	RetryBudget retryBudget `toml:"retry_budget"`
 	Limits      limits      `toml:"limits"`
+	Monitor     monitor     `toml:"monitor"`
+}
+
+type monitor struct {
+	Inspect   []string `toml:"inspect"`
+	Metrics   string   `toml:"metrics"`
+	LogLevel  string   `toml:"log_level"`
+	LogFormat string   `toml:"log_format"`
 }
 
 type group struct {

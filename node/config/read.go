@@ -32,6 +32,7 @@ func (r *reader) read() {
 	r.readRoutes()
 	r.readRetryBudget()
 	r.readLimits()
+	r.readMonitor()
 }
 
 // readLedger never quotes the value, which may hold a password.

@@ -14,12 +14,15 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/millis"
+	"github.com/wilco-p2p/wilco/node/monitor"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // Config is what a Gateway offers. Only Node is required.
 type Config struct {
 	Node *node.Node
+	// Monitor, which watches Node, adds the routes for status, traces and metrics.
+	Monitor *monitor.Monitor
 	// MaxBody is the longest request body. The default is 16 MiB.
 	MaxBody int
 	// Logger gets the HTTP server's complaints. The default is slog.Default.
@@ -55,6 +58,11 @@ func (g *Gateway) routes() []route {
 		{"POST /v1/requests/{id}/resolve", g.resolve},
 
 		{"GET /v1/ping/{peer}", g.ping},
+
+		{"GET /v1/status", g.monitored(g.status)},
+		{"GET /v1/traces/{id}", g.monitored(g.trace)},
+		{"GET /v1/chain", g.monitored(g.chain)},
+		{"GET /metrics", g.monitored(g.metrics)},
 
 		{"GET " + healthPath, g.health},
 		{"GET " + readyPath, g.ready},

@@ -146,6 +146,55 @@ paths:
             application/json: { schema: { $ref: "#/components/schemas/Pong" } }
         default: { $ref: "#/components/responses/Problem" }
 
+  /v1/status:
+    get:
+      operationId: status
+      summary: The node's operations with their measured latency, its calls, pools, breakers, links, ledger and outbox
+      responses:
+        "200":
+          description: The node, now.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Status" } }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/traces/{id}:
+    get:
+      operationId: trace
+      summary: One recent request across all hops, gathered from the peers that grant inspect
+      parameters:
+        - { name: id, in: path, required: true, description: A request's ID or a trace's., schema: { $ref: "#/components/schemas/ID" } }
+        - $ref: "#/components/parameters/AlsoAsk"
+      responses:
+        "200":
+          description: The trace.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Trace" } }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/chain:
+    get:
+      operationId: chain
+      summary: The nodes around this one and the last minute's calls between them, as the dashboard draws them
+      parameters:
+        - $ref: "#/components/parameters/AlsoAsk"
+      responses:
+        "200":
+          description: The chain.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Chain" } }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Metrics for Prometheus
+      responses:
+        "200":
+          description: The metrics.
+          content:
+            text/plain: {}
+        default: { $ref: "#/components/responses/Problem" }
+
   /healthz:
     get:
       operationId: health
@@ -205,6 +254,9 @@ components:
       { name: Wilco-Context, in: header, schema: { type: string },
         description: "The value that a served request came with. The call inherits its deadline, trace, hops and cancel." }
     Meta: { name: Wilco-Meta, in: header, schema: { type: string }, description: "Metadata for the handler, as a=1&b=2." }
+    AlsoAsk:
+      { name: peer, in: query, schema: { type: array, items: { type: string } },
+        description: A peer to ask beside those that the node has called. }
     TraceParent: { name: traceparent, in: header, schema: { type: string }, description: W3C trace context. }
     TraceState: { name: tracestate, in: header, schema: { type: string }, description: W3C trace context. }
 
@@ -347,6 +399,63 @@ components:
         name: { type: string }
         timeout_ms: { type: number }
         idempotent: { type: boolean }
+    Names: { type: object, description: Peers' names by ID., additionalProperties: { type: string } }
+    Status:
+      type: object
+      properties:
+        id: { type: string }
+        addrs: { type: array, items: { type: string } }
+        draining: { type: boolean }
+        names: { $ref: "#/components/schemas/Names" }
+        ops: { type: array, items: { allOf: [{ $ref: "#/components/schemas/Op" }, { $ref: "#/components/schemas/Totals" }] } }
+        served: { type: array, items: { $ref: "#/components/schemas/Traffic" } }
+        calls: { type: array, items: { $ref: "#/components/schemas/Traffic" } }
+        pools: { type: array, items: { type: object, required: [name, concurrency, queue, running, queued, overdue] } }
+        breakers: { type: array, description: Those that are not closed., items: { type: object, required: [peer, op, state, wait_ms] } }
+        links: { type: array, items: { type: object, required: [peer, addr, rtt_ms, relayed, draining, serves] } }
+        ledger: { type: object, required: [records, bytes, interrupted] }
+        outbox: { type: object, required: [sends, bytes] }
+    Totals:
+      type: object
+      required: [requests, errors, downstream, retries, fallbacks, duplicates, p50_ms, p99_ms]
+    Minute:
+      type: object
+      required: [requests, rate, errors, fallbacks, began, p50_ms, p99_ms]
+    Traffic:
+      allOf:
+        - $ref: "#/components/schemas/Totals"
+        - { type: object, required: [peer, op], properties: { last_minute: { $ref: "#/components/schemas/Minute" } } }
+    Trace:
+      type: object
+      description: Its text may be any peer's. Escape it before you show it.
+      properties:
+        id: { $ref: "#/components/schemas/ID" }
+        start: { type: string, format: date-time }
+        took_ms: { type: number }
+        hops:
+          type: array
+          items:
+            type: object
+            required: [request, from, to, op, depth, start_ms, arrived_ms, took_ms, queued_ms, worked_ms, attempts, replayed, began]
+            properties:
+              code: { $ref: "#/components/schemas/Code" }
+              ran: { enum: ["no", "yes", unknown] }
+              message: { type: string }
+              began: { type: boolean, description: The failure is this hop's own. }
+              fallback: { type: string, description: The kind of degraded reply that stood in. }
+        names: { $ref: "#/components/schemas/Names" }
+        gaps: { type: array, description: The nodes that did not show their part., items: { type: object, required: [peer, code] } }
+        cut: { type: boolean, description: The trace is larger than what is gathered. }
+    Chain:
+      type: object
+      description: Its text may be any peer's. Escape it before you show it.
+      properties:
+        nodes: { type: array, items: { type: object, required: [id, name, seen, draining, pools] } }
+        edges:
+          type: array
+          items: { allOf: [{ $ref: "#/components/schemas/Minute" }, { type: object, required: [from, to, op, blamed] }] }
+        recent: { type: array, items: { type: object, required: [trace, to, op, start, took_ms, degraded] } }
+        cut: { type: boolean }
     Self:
       type: object
       properties:

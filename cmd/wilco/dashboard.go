@@ -1,0 +1,49 @@
+package main
+
+import (
+	"errors"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/wilco-p2p/wilco/node/monitor"
+)
+
+const defaultDashboard = "127.0.0.1:4712"
+
+func (a *app) dashboardCommand() *cobra.Command {
+	var listen string
+	var peers []string
+	cmd := &cobra.Command{
+		Use:   "dashboard",
+		Short: "Serve a live page of the chain around this node",
+		Long: `Serve a live page, on loopback, of the chain around this node: each hop's rate, latency
+and errors, queues and breakers, and recent traces. It shows the peers that grant inspect
+to this node, or to the node that calls them. The address holds a secret.`,
+		Example: "  wilco dashboard\n  wilco dashboard --peer planner --listen 127.0.0.1:8080",
+		Args:    arguments,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			return a.withClient(ctx, anyNode, func(c *client) error {
+				if len(peers) > 0 { // a mistake in one belongs in the terminal
+					if _, err := c.Chain(ctx, peers...); err != nil {
+						return err
+					}
+				}
+				server, err := monitor.ServeDashboard(listen, c, peers...)
+				if errors.Is(err, syscall.EADDRINUSE) && !cmd.Flags().Changed("listen") {
+					server, err = monitor.ServeDashboard("127.0.0.1:0", c, peers...)
+				}
+				if err != nil {
+					return usageError{err}
+				}
+				a.printf("dashboard at %s", server.URL())
+				<-ctx.Done()
+				return server.Close()
+			})
+		},
+	}
+	cmd.Flags().StringVar(&listen, "listen", defaultDashboard, "serve the page at this loopback `HOST:PORT`")
+	a.addAlsoAsk(cmd, &peers)
+	return cmd
+}
