@@ -26,6 +26,8 @@ func TestTheOtherLanguagesConform(t *testing.T) {
 			for _, r := range results {
 				if r.Err != nil {
 					t.Error(r.Report(false))
+				} else if r.Earlier != nil {
+					t.Log(r.Report(false))
 				}
 			}
 			must(t, err)

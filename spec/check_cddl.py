@@ -1,13 +1,15 @@
 """Check the frame vectors against wilco.cddl with an independent CDDL validator."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
 import pycddl
 
 HERE = Path(__file__).parent
-RULES = "hello request accepted chunk ack result attach cancel forget ping pong goaway".split()
+CDDL = (HERE / "wilco.cddl").read_text()
+RULES = {int(type_): name for name, type_ in re.findall(r"(?m)^(\w+) = .*; type (\d+)$", CDDL)}
 # The validator takes any integer for a `uint` key, and text for `bytes .size`.
 BLIND_SPOTS = {"a negative key", "text for an ID"}
 
@@ -17,7 +19,7 @@ def objection(vector: dict[str, str]) -> str | None:
     frame = bytes.fromhex(vector["hex"])
     header = frame[8 : 8 + int.from_bytes(frame[1:4])]
     # The validator starts at the first rule.
-    schema = pycddl.Schema(f"start = {RULES[frame[0] - 1]}\n" + (HERE / "wilco.cddl").read_text())
+    schema = pycddl.Schema(f"start = {RULES[frame[0]]}\n{CDDL}")
     try:
         schema.validate_cbor(header)
     except pycddl.ValidationError as error:

@@ -41,7 +41,7 @@ var mutants = []struct {
 	{"resumes from the start", []string{"in ATTACH | next=0", "in ACK |"}, "resumes a running stream", "never CHUNK: it came"},
 	{"keeps no time back from a child", []string{"out REQUEST | remaining=49000"}, "a child inherits", "got remaining"},
 	{"starts a new trace", []string{"out REQUEST | traceparent="}, "a child inherits", "got traceparent"},
-	{"answers no PING", []string{"out PONG |"}, "a stalled body", "expect PONG nonce=7: it did not come"},
+	{"answers no PING", []string{"out PONG |"}, "a stalled body", "await PONG nonce=7: it did not come"},
 
 	// Callers.
 	{"retries under a new ID", []string{"out REQUEST attempt=2 | id=" + otherID}, "sends again when the link is lost", "id!=$x: it came"},
