@@ -61,8 +61,6 @@ func (p *play) checkPeer(conn *quic.Conn) error {
 	return err
 }
 
-var errHandshake = errors.New("the handshake failed")
-
 // handshake connects to the testee, and opens no stream.
 func (p *play) handshake(name string, list *args) (*link, error) {
 	config, _, err := p.tlsConfig(list, "caller")
@@ -75,9 +73,9 @@ func (p *play) handshake(name string, list *args) (*link, error) {
 	}
 	ctx, cancel := p.patiently()
 	defer cancel()
-	conn, err := p.transport.Dial(ctx, addr, config, &quic.Config{HandshakeIdleTimeout: p.patience})
+	conn, err := p.transport.Dial(ctx, addr, config, &quic.Config{HandshakeIdleTimeout: 2 * p.patience})
 	if err != nil {
-		return nil, fmt.Errorf("%w: %q", errHandshake, err.Error())
+		return nil, cmp.Or(context.Cause(ctx), lost(err))
 	}
 	p.links[name] = p.newLink(conn, true)
 	return p.links[name], p.checkPeer(conn)
@@ -99,7 +97,7 @@ func (p *play) refused(name string, list args) error {
 	switch err := p.dial(name, list); {
 	case err == nil:
 		return errors.New("it sent HELLO")
-	case errors.Is(err, errHandshake), errors.Is(err, errClosed):
+	case errors.Is(err, errClosed):
 		return nil
 	default:
 		return err

@@ -152,6 +152,7 @@ func (l *link) receive(f *frame, bulk bool) error {
 	}
 	l.greet.Do(func() {
 		close(l.greeted)
+		l.play.underWay()
 		if !l.dialled {
 			l.play.callers.Put(l)
 		}

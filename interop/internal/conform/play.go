@@ -30,6 +30,7 @@ type play struct {
 	allowed    []string // the peer IDs that the testee is to allow
 	socket     *net.UDPConn
 	transport  *quic.Transport
+	underWay   func() // lets the next case start
 
 	ctx       context.Context // ends with the case, or with a breach on any link
 	fail      context.CancelCauseFunc
@@ -146,6 +147,7 @@ var errVerb = errors.New("there is no such verb")
 func (p *play) doRunner(s step) error {
 	switch s.verb {
 	case "listen":
+		p.underWay() // With a quirk, no HELLO may ever come.
 		return p.listen(s.args)
 	case "drip":
 		p.drip.Store(true)

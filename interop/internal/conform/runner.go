@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,6 +20,10 @@ import (
 
 // How many cases run at once against one testee, at first and on a second try.
 const crowd, quietCrowd = 32, 8
+
+// Handshakes are most of a testee's work, so only a few cases at once may be
+// waiting for their first HELLO. A slow testee is then not swamped.
+const maxOpening = 4
 
 // A tamperFunc stands between the runner and the testee, and so turns a sound
 // testee into a broken one. It may change a frame, command or event, and says
@@ -132,9 +137,12 @@ func (r Runner) runGroup(ctx context.Context, group []*Result, atOnce int) (err 
 	defer cancel()
 	var running errgroup.Group
 	running.SetLimit(atOnce)
+	opening := make(chan struct{}, maxOpening)
 	for i, p := range plays {
-		p.testee = process
+		p.testee, p.underWay = process, sync.OnceFunc(func() { <-opening })
 		running.Go(func() error {
+			opening <- struct{}{}
+			defer p.underWay()
 			group[i].Err = p.run(ctx)
 			group[i].Log = p.log.lines
 			return nil
