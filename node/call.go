@@ -247,6 +247,7 @@ func (c *call) report(err *Error) {
 	var meta protocol.Meta
 	if r := c.result; r != nil {
 		e.Queued, e.Worked, e.Replayed, meta = r.Queued.Duration(), r.Worked.Duration(), r.Replayed, r.Meta
+		e.State = string(DegradedOf(meta).Kind)
 	}
 	c.emit(&e)
 	if c.info != nil {
@@ -271,7 +272,7 @@ func (c *call) peerID() string {
 func (c *call) emit(e *Event) {
 	e.Op, e.ID, e.Attempts = c.request.Op, c.request.ID, c.tally.sent
 	e.Start, e.Took = c.start, time.Since(c.start)
-	e.Span, e.Parent = c.lineage.spanOf(c.request.ID), c.lineage.parent
+	e.Span, e.Parent, e.Nested = c.lineage.spanOf(c.request.ID), c.lineage.parent, len(c.request.Path) > 0
 	if c.to != nil {
 		e.Peer, e.Address = c.to.id, c.to.text
 	}

@@ -1,8 +1,8 @@
 package node
 
 import (
-	"context"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"

@@ -19,14 +19,14 @@ const (
 
 	EventAccepted EventKind = "accepted" // Peer has a call queued, or Running
 	EventRetry    EventKind = "retry"    // a call met Err, and tries again after Wait
-	EventCalled   EventKind = "called"   // a call ended
+	EventCalled   EventKind = "called"   // a call ended; State is the DegradedKind of a reply that the peer marked
 
 	EventBreaker     EventKind = "breaker"      // the breaker of Peer, or of its Op, went to State
 	EventRetryDenied EventKind = "retry_denied" // a call met Err, and Peer's retry budget is spent
 	EventHedge       EventKind = "hedge"        // a slow call of Op is being made at Peer too
 	EventFallback    EventKind = "fallback"     // a call ended in Err, and a reply of the DegradedKind in State stood in
 
-	EventServed    EventKind = "served"    // a request from Peer ended or was refused
+	EventServed    EventKind = "served"    // a request from Peer ended or was refused; State is as for a call
 	EventDuplicate EventKind = "duplicate" // a repeated request joined its run or was replayed
 )
 
@@ -46,6 +46,8 @@ type Event struct {
 	// Span identifies the call or run in its trace, and Parent what caused it.
 	Span   trace.SpanContext
 	Parent trace.SpanID
+	// Nested marks a call that a handler made.
+	Nested bool
 
 	// Start and Took cover the whole call or run. Of that, the request spent
 	// Queued waiting at its receiver and Worked in its handler.

@@ -268,6 +268,6 @@ func (r *run) reportEnd(o *dedup.Outcome) {
 		return
 	}
 	e := r.event(EventServed, r.lineage(), o.Fault)
-	e.Queued, e.Worked = o.Queued, o.Worked
+	e.Queued, e.Worked, e.State = o.Queued, o.Worked, string(DegradedOf(o.Meta).Kind)
 	r.node.emit(&e)
 }

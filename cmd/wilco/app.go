@@ -53,9 +53,10 @@ func (a *app) commands() []*cobra.Command {
 		a.cancelCommand(),
 		a.requestsCommand(),
 		a.resolveCommand(),
+
 		a.statusCommand(),
-		a.traceCommand(),
-		a.dashboardCommand(),
+		a.findsPeers(a.traceCommand()),
+		a.findsPeers(a.dashboardCommand()),
 
 		a.findsPeers(a.doctorCommand()),
 		a.versionCommand(),

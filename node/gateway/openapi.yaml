@@ -420,7 +420,7 @@ components:
       required: [requests, errors, downstream, retries, fallbacks, duplicates, p50_ms, p99_ms]
     Minute:
       type: object
-      required: [requests, rate, errors, fallbacks, began, p50_ms, p99_ms]
+      required: [requests, rate, errors, downstream, fallbacks, began, p50_ms, p99_ms]
     Traffic:
       allOf:
         - $ref: "#/components/schemas/Totals"
@@ -454,7 +454,7 @@ components:
         edges:
           type: array
           items: { allOf: [{ $ref: "#/components/schemas/Minute" }, { type: object, required: [from, to, op, blamed] }] }
-        recent: { type: array, items: { type: object, required: [trace, to, op, start, took_ms, degraded] } }
+        recent: { type: array, items: { type: object, required: [trace, to, op, end, took_ms, degraded] } }
         cut: { type: boolean }
     Self:
       type: object

@@ -11,6 +11,9 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/millis"
 )
 
+// maxRecent bounds Chain.Recent.
+const maxRecent = 100
+
 // Chain is the nodes around one node, and the calls between them. Its text may
 // be any peer's.
 type Chain struct {
@@ -52,10 +55,10 @@ type Request struct {
 	Trace node.ID   `json:"trace"`
 	To    string    `json:"to"`
 	Op    string    `json:"op"`
-	Start time.Time `json:"start"`
+	End   time.Time `json:"end"`
 	Took  Millis    `json:"took_ms"`
 	Code  node.Code `json:"code,omitempty"`
-	// Degraded means that a fallback was used somewhere in the trace.
+	// Degraded means that a fallback gave the reply, here or downstream.
 	Degraded bool `json:"degraded"`
 }
 
@@ -104,7 +107,7 @@ func (s *survey) edges() []Edge {
 			byKey[key] = e
 		}
 	}
-	seen := slices.DeleteFunc(slices.Clone(s.visits), func(v *visit) bool { return v.report == nil })
+	seen := s.answered()
 	for _, v := range seen {
 		open := map[edgeKey]string{}
 		for _, b := range v.report.Breakers {
@@ -145,31 +148,29 @@ func blame(edges []Edge) {
 	}
 }
 
-// recent has up to recentSpans of the traces that went well, and as many that did not.
+// recent leaves out the requests that their caller has reported, or has made for another.
 func (s *survey) recent() []Request {
+	reported := map[[3]string]bool{}
+	for _, v := range s.answered() {
+		for _, t := range v.report.Calls {
+			reported[[3]string{v.peer, t.Peer, t.Op}] = true
+		}
+	}
 	byTrace := map[node.ID]Request{}
-	for _, v := range s.visits {
-		if v.report == nil {
-			continue
-		}
+	for _, v := range s.answered() {
 		for _, span := range v.report.Spans {
-			r, to := byTrace[span.Trace], v.peer
-			if span.Kind == node.EventCalled {
-				to = span.Peer
+			to := span.Peer
+			if span.Kind == node.EventServed {
+				if to = v.peer; reported[[3]string{span.Peer, to, span.Op}] {
+					continue
+				}
 			}
-			if took := millis.Of(span.Took); took >= r.Took {
-				r = Request{span.Trace, to, span.Op, time.Unix(0, span.Start).UTC(), took, span.Code, r.Degraded}
+			if took := millis.Of(span.Took); took >= byTrace[span.Trace].Took {
+				byTrace[span.Trace] = Request{span.Trace, to, span.Op, time.Unix(0, span.end()).UTC(), took, span.Code, span.Fallback != ""}
 			}
-			r.Degraded = r.Degraded || span.Fallback != ""
-			byTrace[span.Trace] = r
 		}
 	}
-	recent, counts := []Request{}, map[bool]int{}
-	for _, r := range slices.SortedFunc(maps.Values(byTrace), func(a, b Request) int { return b.Start.Compare(a.Start) }) {
-		well := r.Code == "" && !r.Degraded
-		if counts[well]++; counts[well] <= recentSpans {
-			recent = append(recent, r)
-		}
-	}
-	return recent
+	recent := slices.AppendSeq([]Request{}, maps.Values(byTrace))
+	slices.SortFunc(recent, func(a, b Request) int { return b.End.Compare(a.End) })
+	return head(recent, maxRecent)
 }

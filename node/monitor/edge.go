@@ -41,8 +41,8 @@ type counter struct {
 
 // second is what ended within one second.
 type second struct {
-	at                         int64
-	requests, errors, degraded int
+	at                                     int64
+	requests, errors, downstream, degraded int
 	// began counts the failures that did not come from downstream, but for
 	// cancels, and code is the last one's.
 	began int
@@ -121,7 +121,9 @@ func (g *edge) end(e *node.Event) {
 	g.totals.requests++
 	if err := e.Err; err != nil {
 		g.bump(counter{e.Kind, string(err.Code), err.Origin != nil})
-		if now.errors++; err.Origin == nil && err.Code != node.ErrCancelled {
+		if now.errors++; err.Origin != nil {
+			now.downstream++
+		} else if err.Code != node.ErrCancelled {
 			now.began, now.code = now.began+1, err.Code
 		}
 	}

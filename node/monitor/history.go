@@ -15,6 +15,8 @@ const (
 	keptFailures  = 2048
 	// maxSpans bounds one node's part of a trace.
 	maxSpans = 256
+	// recentOfASort is how many requests of one peer, operation and outcome are offered to trace.
+	recentOfASort = 4
 )
 
 // ring keeps the last items that were added, and grows only as far as it must.
@@ -51,10 +53,10 @@ type history struct {
 func (h *history) add(s *span) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if s.Code == "" && s.Fallback == "" {
-		h.successes.add(s, keptSuccesses)
-	} else {
+	if s.troubled() {
 		h.failures.add(s, keptFailures)
+	} else {
+		h.successes.add(s, keptSuccesses)
 	}
 }
 
@@ -94,6 +96,25 @@ func (h *history) withFallbacks(spans []span) []span {
 
 func (h *history) lastCalls(limit int) []span {
 	return h.withFallbacks(h.last(limit, func(s *span) bool { return s.Kind == node.EventCalled }))
+}
+
+// recent are the last few requests of each sort with which a trace may begin, so
+// that a frequent operation hides no other.
+func (h *history) recent() []span {
+	type sort struct {
+		kind     node.EventKind
+		peer, op string
+		troubled bool
+	}
+	counts := map[sort]int{}
+	entries := h.last(maxSpans, func(s *span) bool {
+		return s.Kind == node.EventCalled && !s.Nested || s.Kind == node.EventServed && !s.Code.Retryable()
+	})
+	return h.withFallbacks(slices.DeleteFunc(entries, func(s span) bool {
+		key := sort{s.Kind, s.Peer, s.Op, s.troubled()}
+		counts[key]++
+		return counts[key] > recentOfASort
+	}))
 }
 
 // spansOf returns this node's part of the trace that id names, or that the

@@ -25,8 +25,6 @@ const (
 	maxVia = protocol.DefaultMaxHops - 1
 	// maxItems bounds every list in a report.
 	maxItems = 1024
-	// recentSpans is how many successes, and how many failures, a report offers to trace.
-	recentSpans = 24
 )
 
 // question is the body of node.OpInspect, in CBOR.
@@ -122,9 +120,7 @@ func (m *Monitor) report(id node.ID) *report {
 	if id.IsZero() {
 		r.describe(&status)
 		r.Served, r.Calls = m.served.traffic(time.Now()), m.calls.traffic(time.Now())
-		r.Spans = m.history.withFallbacks(m.history.last(recentSpans, func(s *span) bool {
-			return s.Kind == node.EventServed || s.Kind == node.EventCalled
-		}))
+		r.Spans = m.history.recent()
 	} else if r.Spans = m.spansOf(id); len(r.Spans) > 0 {
 		peers = peersOf(r.Spans, peers)
 	}

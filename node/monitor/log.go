@@ -10,6 +10,7 @@ import (
 
 	"github.com/wilco-p2p/wilco/internal/safe"
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // logger writes events as records. A storm of failures is not also a storm of
@@ -84,7 +85,7 @@ func attrsOf(e *node.Event, skipped int64) []slog.Attr {
 	text("op", e.Op)
 	add(!e.ID.IsZero(), slog.String("request", e.ID.String()))
 	add(e.Span.HasTraceID(), slog.String("trace", e.Span.TraceID().String()))
-	text("state", e.State)
+	text("state", protocol.Clip(e.State))
 	if err := e.Err; err != nil {
 		text("code", string(err.Code))
 		text("ran", string(err.Ran))

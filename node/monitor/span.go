@@ -12,10 +12,10 @@ import (
 type span struct {
 	// Kind is EventCalled, EventServed, EventDuplicate or EventFallback. The
 	// last has no place in a trace but for its Request.
-	Kind           node.EventKind
-	Trace, Request node.ID
-	ID, Parent     uint64
-	Sampled        bool
+	Kind            node.EventKind
+	Trace, Request  node.ID
+	ID, Parent      uint64
+	Sampled, Nested bool
 
 	Peer, Address, Op string
 	// Start is in nanoseconds since 1970, by this node's clock.
@@ -23,7 +23,8 @@ type span struct {
 	Took, Queued, Worked time.Duration
 	Attempts             int
 	Replayed             bool
-	Fallback             string
+	// Fallback is the kind of degraded reply, if there was one.
+	Fallback string
 
 	// Code is empty for a success, and Origin unless the failure came from downstream.
 	Code, Origin node.Code
@@ -46,6 +47,7 @@ func spanOf(e *node.Event) (span, bool) {
 		ID: binary.BigEndian.Uint64(id[:]), Parent: binary.BigEndian.Uint64(e.Parent[:]),
 		Peer: e.Peer, Address: e.Address, Op: e.Op, Start: e.Start.UnixNano(),
 		Took: e.Took, Queued: e.Queued, Worked: e.Worked, Attempts: e.Attempts, Replayed: e.Replayed,
+		Nested: e.Nested, Fallback: kindOf(e.State),
 	}
 	if err := e.Err; err != nil {
 		s.Op, s.Code, s.Ran, s.Message = protocol.Clip(e.Op), err.Code, err.Ran, messageOf(err)
@@ -54,6 +56,15 @@ func spanOf(e *node.Event) (span, bool) {
 		}
 	}
 	return s, !e.Stray && !s.Trace.IsZero()
+}
+
+// kindOf keeps a peer's word for a degraded reply only if it is one of the spec's.
+func kindOf(state string) string {
+	switch node.DegradedKind(state) {
+	case "", node.DegradedAlternate, node.DegradedCached, node.DegradedPartial, node.DegradedStatic:
+		return state
+	}
+	return "degraded"
 }
 
 // messageOf leaves out what a decoder or a check said, which tends to quote a body.
@@ -67,5 +78,7 @@ func messageOf(err *node.Error) string {
 	}
 	return protocol.Clip(err.Message)
 }
+
+func (s *span) troubled() bool { return s.Code != "" || s.Fallback != "" }
 
 func (s *span) end() int64 { return s.Start + int64(s.Took) }

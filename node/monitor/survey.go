@@ -189,6 +189,10 @@ func refusalOf(err error) node.Code {
 	return code
 }
 
+func (s *survey) answered() []*visit {
+	return slices.DeleteFunc(slices.Clone(s.visits), func(v *visit) bool { return v.report == nil })
+}
+
 // trace is the ID of the trace that was found first, if any was.
 func (s *survey) trace() node.ID {
 	for _, v := range s.visits {
@@ -202,10 +206,7 @@ func (s *survey) trace() node.ID {
 // names prefers those of the nodes nearest to this one.
 func (s *survey) names() Names {
 	names := Names{}
-	for _, v := range s.visits {
-		if v.report == nil {
-			continue
-		}
+	for _, v := range s.answered() {
 		for _, p := range v.report.Peers {
 			if p.Name != "" && names[p.ID] == "" {
 				names[p.ID] = p.Name

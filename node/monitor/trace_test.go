@@ -95,6 +95,26 @@ func TestAStallIsBlamedOnTheHopThatStalled(t *testing.T) {
 	})
 }
 
+func TestAReplyThatWasDegradedDownstreamIsMarkedOnEachHop(t *testing.T) {
+	run(t, "a b c", func(t *testing.T, w *world) {
+		threeInARow(w)
+		b := w.Host("b").Node()
+		b.Handle("cover", func(ctx context.Context, req *node.Request) ([]byte, error) {
+			return b.Call(ctx, "c", "work", req.Body, node.Fallbacks(node.Static(nil)), node.AcceptDegraded(new(node.Degraded)))
+		})
+		_, err := w.Host("a").Node().Call(t.Context(), "b", "cover", []byte("fail boom"), node.AcceptDegraded(new(node.Degraded)))
+		must(t, err)
+		for range 10 {
+			w.call("a", "b c")
+		}
+		chain, err := w.monitors["a"].Chain(t.Context())
+		must(t, err)
+		equal(t, len(chain.Recent), 5)
+		equal(t, chain.Recent[4].Degraded, true)
+		equal(t, outline(w.trace("a", chain.Recent[4].Trace)), "0:a>b static, 1:b>c failed static began")
+	})
+}
+
 func TestADeadNodeIsAGapAndDelaysATraceLittle(t *testing.T) {
 	run(t, "a b c", func(t *testing.T, w *world) {
 		threeInARow(w)

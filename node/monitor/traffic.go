@@ -39,9 +39,10 @@ type Latency struct {
 type Minute struct {
 	Requests int `json:"requests"`
 	// Rate is a second's worth, over the time since the first of them.
-	Rate      float64 `json:"rate"`
-	Errors    int     `json:"errors"`
-	Fallbacks int     `json:"fallbacks"`
+	Rate       float64 `json:"rate"`
+	Errors     int     `json:"errors"`
+	Downstream int     `json:"downstream"`
+	Fallbacks  int     `json:"fallbacks"`
 	// Began are the Errors that began on this hop, but for cancels, and Code is the last one's.
 	Began int       `json:"began"`
 	Code  node.Code `json:"code,omitempty"`
@@ -94,6 +95,7 @@ func (t *tally) minute(now int64) (m Minute) {
 		}
 		m.Requests += s.requests
 		m.Errors += s.errors
+		m.Downstream += s.downstream
 		m.Fallbacks += s.degraded
 		m.Began += s.began
 		if first = min(first, s.at); s.began > 0 && s.at >= lastBegan {

@@ -6,7 +6,7 @@ const maxPools = 4;
 
 function health(edge) {
   if (edge.blamed) return "blamed";
-  if (edge.errors > 0 || edge.breaker) return "troubled";
+  if (edge.began + edge.downstream > 0 || edge.breaker) return "troubled";
   return edge.requests > 0 ? "well" : "idle";
 }
 
@@ -44,7 +44,7 @@ function edgeCard(edge) {
     el("div.chips",
       edge.breaker && el("span.chip.bad", `breaker ${edge.breaker}`),
       edge.began > 0 && !edge.breaker && el("span.chip.bad", edge.code),
-      edge.errors > 0 && edge.began === 0 && el("span.chip.warn", "began elsewhere"),
+      edge.downstream > 0 && el("span.chip.warn", "passed on"),
       edge.fallbacks > 0 && el("span.chip.warn", `${edge.fallbacks} degraded`)));
 }
 

@@ -3,10 +3,12 @@ import { drawGraph } from "./graph.js";
 import { drawWaterfall } from "./waterfall.js";
 
 const interval = 1000;
+const dwell = 3000; // the least time for which a trace stays
 
 let chain = { nodes: [], edges: [], recent: [] };
 let live = true;
 let shown = ""; // the ID whose trace is drawn
+let shownAt = 0;
 
 async function ask(path) {
   try {
@@ -30,10 +32,10 @@ function setVerdict(tone, ...parts) {
 function drawVerdict() {
   const edge = chain.edges.find((e) => e.blamed);
   if (edge) {
-    setVerdict("bad", "Failures begin at ", el("strong", `${nameOf(edge.from)} → ${nameOf(edge.to)} ${edge.op}`),
-      ` · ${edge.began} of ${edge.requests} calls, lately ${edge.code}`);
-  } else if (chain.edges.some((e) => e.errors > 0)) {
-    setVerdict("warn", "Some calls were cancelled, or failed beyond the nodes that can be inspected");
+    setVerdict("bad", "Failures begin at ", el("strong", `${nameOf(edge.from)} → ${nameOf(edge.to)}`),
+      ` · ${edge.began} of ${edge.requests} calls of ${edge.op} failed there, the last with ${edge.code}`);
+  } else if (chain.edges.some((e) => e.downstream > 0)) {
+    setVerdict("warn", "Failures begin beyond the nodes that can be inspected");
   } else if (chain.edges.some((e) => e.requests > 0)) {
     setVerdict("good", "No failures in the last minute");
   } else {
@@ -44,7 +46,7 @@ function drawVerdict() {
 function requestRow(request) {
   const tone = request.code ? "bad" : request.degraded ? "warn" : "good";
   const row = el(`a.request.${request.trace === shown ? "chosen" : ""}`,
-    el("time", new Date(request.start).toLocaleTimeString([], { hourCycle: "h23" })),
+    el("time", new Date(request.end).toLocaleTimeString([], { hourCycle: "h23" })),
     clipped("span", request.op),
     el("span.figure", time(request.took_ms)),
     el(`span.chip.${tone}`, request.code || (request.degraded ? "degraded" : "ok")));
@@ -68,6 +70,7 @@ function draw() {
 async function showTrace(id) {
   if (id === shown) return;
   shown = id;
+  shownAt = Date.now();
   drawRecent();
   const trace = await ask(`trace?id=${encodeURIComponent(id)}`);
   if (id !== shown) return;
@@ -75,12 +78,11 @@ async function showTrace(id) {
   drawWaterfall(byId("waterfall"), trace);
 }
 
-/** Until the reader chooses one, the trace is the first with trouble, or else the first of all. */
+/** Until the reader chooses one, the trace is the latest with trouble, or else the latest of all. */
 function chooseTrace() {
-  const current = chain.recent.find((r) => r.trace === shown);
   const best = chain.recent.find(troubled) ?? chain.recent[0];
   if (location.hash.length > 1) showTrace(location.hash.slice(1));
-  else if (best && (!current || (troubled(best) && !troubled(current)))) showTrace(best.trace);
+  else if (best && Date.now() - shownAt > dwell && !byId("trace").matches(":hover")) showTrace(best.trace);
 }
 
 async function poll() {

@@ -41,8 +41,8 @@ export function drawWaterfall(into, trace) {
     el("div.hop.axis", el("span"), el("div.scale", scale)),
     ...trace.hops.map((hop) => hopRow(hop, trace, name)),
     ...trace.hops.filter((hop) => hop.began).map((hop) => el("p.cause",
-      el("strong", `Began at ${name(hop.from)} → ${name(hop.to)} ${hop.op}`),
-      ` · ${hop.code}, ran: ${hop.ran}`, hop.message && el("span", hop.message))),
+      el("strong", `Began at ${name(hop.from)} → ${name(hop.to)}`),
+      ` · ${hop.op} ended in ${hop.code}, ran: ${hop.ran}`, hop.message && el("span", hop.message))),
     ...trace.gaps.map((gap) => el("p.note",
       `${name(gap.peer)} ${gapReasons.get(gap.code) ?? `answered ${gap.code}`}, so any calls that it made may be missing.`)),
     trace.cut ? el("p.note", "The trace is larger than can be gathered, so some hops are missing.") : "");
