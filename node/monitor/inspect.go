@@ -57,6 +57,9 @@ type neighbour struct {
 	Serves bool
 }
 
+// target is how a call names the peer.
+func (p neighbour) target() string { return cmp.Or(p.Address, p.Name, p.ID) }
+
 // Load is a pool at one moment.
 type Load struct {
 	Name        string `json:"name"`
@@ -100,7 +103,7 @@ func (m *Monitor) inspect(ctx context.Context, req *node.Request) ([]byte, error
 	if !known || len(q.Via) > maxVia {
 		return nil, node.BadRequest(errors.New("this node passes a question on only to its own peers"))
 	}
-	return m.send(ctx, cmp.Or(next.Name, next.Address, next.ID), q.ID, q.Via[1:])
+	return m.send(ctx, next.target(), q.ID, q.Via[1:])
 }
 
 // send asks peer, which passes the question on through via.

@@ -133,7 +133,7 @@ func (t *Trace) place(h *hop, depth int, shift int64) {
 		return
 	}
 	h.laid = true
-	outer, inner := h.outer(), cmp.Or(h.run, h.call)
+	outer := h.outer()
 	row := Hop{
 		Request: outer.Request, Op: outer.Op, Depth: depth, Start: millis.Of(time.Duration(outer.Start + shift)), Took: millis.Of(outer.Took),
 		Attempts: outer.Attempts, Replayed: outer.Replayed || outer.Kind == node.EventDuplicate,
@@ -141,10 +141,7 @@ func (t *Trace) place(h *hop, depth int, shift int64) {
 	}
 	row.From, row.To = h.ends()
 	if !row.Replayed {
-		row.Queued, row.Worked = millis.Of(inner.Queued), millis.Of(inner.Worked)
-		if h.run != nil && inner.Code != "" && inner.Worked == 0 {
-			row.Queued = millis.Of(inner.Took) // it never got its turn
-		}
+		row.Queued, row.Worked = cmp.Or(h.run, h.call).phases()
 	}
 	row.Arrived = row.Start + max(row.Took-row.Queued-row.Worked, 0)/2
 	if h.run != nil {
@@ -155,6 +152,18 @@ func (t *Trace) place(h *hop, depth int, shift int64) {
 	for _, child := range h.children {
 		t.place(child, depth+1, shift)
 	}
+}
+
+// phases are the time that a request spent queued and running.
+func (s *span) phases() (queued, worked Millis) {
+	switch gaveUp := s.Code == node.ErrDeadline || s.Code == node.ErrCancelled; {
+	case s.Code == "" || s.Queued+s.Worked > 0:
+	case s.Kind == node.EventServed && s.Ran != node.RanYes:
+		return millis.Of(s.Took), 0 // it never got its turn
+	case gaveUp && s.Ran == node.RanYes:
+		return 0, millis.Of(s.Took) // all that its caller knows is that it was running
+	}
+	return millis.Of(s.Queued), millis.Of(s.Worked)
 }
 
 // skew takes the receiver's clock to the caller's. Where the two clocks are

@@ -113,7 +113,7 @@ func (s *survey) follow(from *visit) {
 		switch {
 		case from == s.visits[0]:
 			if p.Serves || onlooker && p.Name != "" {
-				s.plan(p.ID, []string{cmp.Or(p.Name, p.Address, p.ID)})
+				s.plan(p.ID, []string{p.target()})
 			}
 		case p.Serves && len(from.route) <= maxVia:
 			s.plan(p.ID, append([][]string{append(slices.Clip(from.route), p.ID)}, s.direct(from, p)...)...)

@@ -161,7 +161,9 @@ func TestCallsOfARunThatHasNotEndedHangUnderItsCall(t *testing.T) {
 		})
 		var info node.Info
 		_, _ = w.Host("a").Node().Call(t.Context(), "b", "stuck", nil, node.Timeout(time.Second), node.Report(&info))
-		equal(t, outline(w.trace("a", info.ID)), "0:this node>b deadline began, 1:b>c")
+		trace := w.trace("a", info.ID)
+		equal(t, outline(trace), "0:this node>b deadline began, 1:b>c")
+		equal(t, trace.Hops[0].Worked, 1000)
 		time.Sleep(100 * time.Millisecond)
 		equal(t, w.monitors["b"].Status().Pools[0].Overdue[0].ID, info.ID)
 		time.Sleep(2 * time.Second)

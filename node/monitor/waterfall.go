@@ -39,7 +39,9 @@ func (t *Trace) notes() (notes []string) {
 	for _, h := range t.Hops {
 		if h.Began {
 			note := fmt.Sprintf("The failure began at %s: %s (request %v, ran: %s)", t.title(&h), h.Code, h.Request, h.Ran)
-			notes = append(notes, safe.Text(strings.TrimSuffix(note+": "+h.Message, ": ")))
+			if notes = append(notes, safe.Text(note)); h.Message != "" {
+				notes = append(notes, "  "+safe.Text(h.Message))
+			}
 		}
 	}
 	for _, g := range t.Gaps {

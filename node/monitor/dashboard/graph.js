@@ -84,6 +84,6 @@ export function drawGraph(into, chain) {
   }
   const lines = svg("svg", { "aria-hidden": true });
   into.replaceChildren(lines, ...columns.map((column) => el("div.column", column.map((cell) => cell.element))));
-  lines.append(...routes.map(line));
+  lines.append(...routes.toSorted((a, b) => urgency(a.edge) - urgency(b.edge)).map(line));
   return edges.length < chain.edges.length;
 }

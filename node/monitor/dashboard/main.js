@@ -44,12 +44,12 @@ function drawVerdict() {
 }
 
 function requestRow(request) {
-  const tone = request.code ? "bad" : request.degraded ? "warn" : "good";
+  const tone = request.degraded ? "warn" : request.code ? "bad" : "good";
   const row = el(`a.request.${request.trace === shown ? "chosen" : ""}`,
     el("time", new Date(request.end).toLocaleTimeString([], { hourCycle: "h23" })),
     clipped("span", request.op),
     el("span.figure", time(request.took_ms)),
-    el(`span.chip.${tone}`, request.code || (request.degraded ? "degraded" : "ok")));
+    el(`span.chip.${tone}`, request.degraded ? "degraded" : request.code || "ok"));
   return Object.assign(row, { href: `#${request.trace}`, id: `request-${request.trace}` });
 }
 

@@ -32,6 +32,7 @@ func scenes() []scene {
 		{"A bulkhead holds in an operation that hangs", bulkhead},
 		{"A breaker spares an operation that keeps failing", breaker},
 		{"A fallback answers, and says so", fallback},
+		{"A trace shows where a failure began", traceChain},
 	}
 }
 

@@ -36,16 +36,19 @@ type agent struct {
 func (s *stage) set(ctx context.Context) error {
 	cast := map[string]**agent{"planner": &s.planner, "research": &s.research, "billing": &s.billing}
 	var ids []string
+	names, inspectors := map[string]string{}, map[string][]string{}
 	for name := range cast {
 		id, err := node.Identify(filepath.Join(s.dir, name))
 		if err != nil {
 			return err
 		}
 		ids = append(ids, id)
+		names[name], inspectors[id] = id, []string{node.OpInspect}
 	}
 	for name, role := range cast {
 		*role = &agent{cfg: node.Config{
 			Dir: filepath.Join(s.dir, name), Listen: []string{"127.0.0.1:0"}, Allow: ids, Logger: s.log.With("agent", name),
+			Peers: names, Grants: inspectors,
 			Pools: map[string]node.Pool{smallPool: {Concurrency: smallSlots, Queue: -1}},
 		}}
 		if err := (*role).start(ctx, func() {}); err != nil {
