@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -35,6 +36,7 @@ func TestMain(m *testing.M) {
 //	await FILE REGEXP    wait until the file matches
 //	found VAR FILE REGEXP  await, and set $VAR to the first group
 //	status N CMD...      exec, and require this exit status
+//	probe NAME PATH N [F] wait until a GET to its --api, with the token in file F, has status N
 func TestScripts(t *testing.T) {
 	testscript.Run(t, scriptParams(filepath.Join("testdata", "script")))
 }
@@ -59,6 +61,7 @@ func scriptParams(dir string) testscript.Params {
 			"found": scriptCommand(3, func(ts *testscript.TestScript, args []string) {
 				ts.Setenv(args[0], await(ts, args[1], args[2], nil)[1])
 			}),
+			"probe":  scriptCommand(3, scriptProbe),
 			"status": scriptCommand(2, scriptStatus),
 		},
 	}
@@ -168,6 +171,26 @@ func scriptStatus(ts *testscript.TestScript, args []string) {
 	ts.Check(err)
 	if strconv.Itoa(got) != args[0] {
 		ts.Fatalf("the exit status is %d, not %s", got, args[0])
+	}
+}
+
+func scriptProbe(ts *testscript.TestScript, args []string) {
+	base := await(ts, args[0]+".out", `local API on (http://[\d.:]+)`, nil)[1]
+	req, err := http.NewRequest(http.MethodGet, base+args[1], nil)
+	ts.Check(err)
+	if len(args) > 3 {
+		req.Header.Set("Authorization", "Bearer "+strings.TrimSpace(ts.ReadFile(args[3])))
+	}
+	for begun := time.Now(); ; time.Sleep(10 * time.Millisecond) {
+		res, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
+		ts.Check(err)
+		res.Body.Close()
+		if strconv.Itoa(res.StatusCode) == args[2] {
+			return
+		}
+		if time.Since(begun) > patience {
+			ts.Fatalf("%s answers %s, not %s", args[1], res.Status, args[2])
+		}
 	}
 }
 
