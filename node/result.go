@@ -22,8 +22,7 @@ type Query struct {
 
 const (
 	reasonAsked = "the caller cancelled"
-	// borrowedPoll is how often a call-only node looks at a send that it waits for.
-	borrowedPoll = time.Second
+	sendPoll    = time.Second
 )
 
 // Result says how far a request has come and, if it is over, gives its reply or
@@ -87,25 +86,26 @@ func (q *Query) identify() error {
 
 var errNoSend = errors.New("the outbox has no such send")
 
-// querySend looks at a send until there is no more to wait for. A cancel waits
-// a moment for its peer, whose answer may be that it never ran.
+// querySend looks at a send until there is no more to wait for.
 func (n *Node) querySend(ctx context.Context, q *Query, p purpose) (RequestStatus, error) {
-	var enough <-chan time.Time
-	if !q.Wait {
-		enough = time.After(confirmWait)
-	}
+	var moment <-chan time.Time
 	for {
 		changed, stop := n.courier.watch(q.ID)
-		s, left, err := n.lookAtSend(ctx, q, p)
-		done := err != nil || s.Over() || !q.Wait && (p != toCancel || n.cfg.CallOnly)
-		if n.cfg.CallOnly {
-			left = borrowedPoll
+		s, next, err := n.lookAtSend(ctx, q, p)
+		// A peer that has just been asked gets a moment: it may know that it never ran.
+		asked := !n.cfg.CallOnly && (q.Wait && s.Asking || !q.Wait && p == toCancel && !s.Over())
+		done := err != nil || !asked && (s.Over() || !q.Wait)
+		switch {
+		case !asked:
+			moment = nil
+		case moment == nil:
+			moment = time.After(confirmWait)
 		}
 		if !done {
 			select {
 			case <-changed:
-			case <-time.After(left):
-			case <-enough:
+			case <-time.After(next):
+			case <-moment:
 				done = true
 			case <-ctx.Done():
 				done, err = true, ctx.Err()
@@ -119,8 +119,9 @@ func (n *Node) querySend(ctx context.Context, q *Query, p purpose) (RequestStatu
 	}
 }
 
-// lookAtSend also says how long it is until the store will give the send up.
-func (n *Node) lookAtSend(ctx context.Context, q *Query, p purpose) (s RequestStatus, left time.Duration, err error) {
+// lookAtSend also says how soon the send may change unannounced: by its deadline,
+// or in another process.
+func (n *Node) lookAtSend(ctx context.Context, q *Query, p purpose) (s RequestStatus, next time.Duration, err error) {
 	var peer string
 	if q.Peer != "" {
 		to, err := n.peers.resolve(q.Peer)
@@ -142,11 +143,14 @@ func (n *Node) lookAtSend(ctx context.Context, q *Query, p purpose) (s RequestSt
 		if err != nil {
 			return err
 		}
-		s, left = n.courier.statusOf(store, &e), e.Deadline.Add(outbox.Leeway).Sub(store.Now())
+		s, next = n.courier.statusOf(store, &e), e.Deadline.Add(outbox.Leeway).Sub(store.Now())
+		if n.cfg.CallOnly || e.Over() {
+			next = sendPoll
+		}
 		if e.Succeeded() {
 			s.Reply, err = store.Payload(&e)
 		}
 		return err
 	})
-	return s, left, err
+	return s, next, err
 }

@@ -56,6 +56,8 @@ func (c *call) checkSend() *protocol.Fault {
 			"give it one, or use a call, which is retried for as long as this process lasts")
 	case c.seat.group != nil:
 		return protocol.Faultf(ErrBadRequest, RanNo, "%q is a group, and a send is bound to one peer; name a member", c.peer)
+	case c.plan != nil:
+		return protocol.Faultf(ErrBadRequest, RanNo, "a send takes no policy or fallback, and its timeout is SendTimeout")
 	case c.sendTimeout < 0 || c.sendTimeout > protocol.MaxTimeout:
 		return protocol.Faultf(ErrBadRequest, RanNo, "a send's timeout is positive and at most %v, not %v", protocol.MaxTimeout, c.sendTimeout)
 	case len(c.body) > limit:

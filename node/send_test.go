@@ -160,7 +160,6 @@ func TestASendCollectsItsReplyAfterItsDeadline(t *testing.T) {
 		p.a.Crash()
 		time.Sleep(time.Hour)
 		p.a.Restart()
-		time.Sleep(time.Second)
 		p.wantReply(t, id, "x")
 	})
 }

@@ -106,7 +106,7 @@ func (a *app) ask(ctx context.Context, f *queryFlags, args []string, ask questio
 	peek.Wait = false
 	once := func(c *client) (err error) {
 		if !answered {
-			if s, err = ask(c.Client, ctx, peek); err != nil || !underWay(&s) {
+			if s, err = ask(c.Client, ctx, peek); err != nil || !underWay(&s) && !s.Asking {
 				return err
 			}
 			if answered = true; s.Direction == node.Outboxed {
