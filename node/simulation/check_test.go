@@ -22,6 +22,9 @@ func (w *world) check() {
 		for _, r := range logged.reports {
 			w.checkRan(&logged, &r)
 			w.checkOutput(&logged, &r)
+			if r.err != nil && !j.excuses(r.err.Code) && !j.excusesCall(&r) {
+				w.complain("needless failure", "%v, by %s: %v", j, r.by, r.err)
+			}
 		}
 	}
 }
@@ -103,7 +106,7 @@ func (w *world) checkOutput(j *job, r *report) {
 		return bytes.HasPrefix(s.output, r.output)
 	})
 	if !ofOneRun && (r.err == nil || len(r.output) > 0) && (j.resolved == 0 || string(r.output) != byHand) {
-		w.complain("spliced stream", "%v gave %q, %v", j, r.output, r.err)
+		w.complain("spliced stream", "%v gave %.200q, %v", j, r.output, r.err)
 	}
 }
 
@@ -138,4 +141,18 @@ func (j *job) excuses(code node.Code) bool {
 		node.ErrInterrupted:   j.to.outages > 0 && (j.op != opIdempotent || j.cancelled || j.key != "" || j.asks[0].timeout > 0),
 		node.ErrLedgerChanged: j.to.disk > 0,
 	}[code]
+}
+
+// excusesCall is for what a call, which has less patience than a send, may also end in.
+func (j *job) excusesCall(r *report) bool {
+	if r.by != byCall && r.by != byStream {
+		return false
+	}
+	return map[node.Code]bool{
+		node.ErrUnreachable: true,
+		node.ErrBusy:        j.op == opNarrow,
+		node.ErrDraining:    j.to.outages > 0,
+		node.ErrClosed:      j.from.outages > 0,
+		node.ErrNotFound:    j.from.jumped, // it cannot tell a jump from sleep, and so only asks
+	}[r.err.Code]
 }

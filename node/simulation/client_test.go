@@ -38,6 +38,21 @@ func (w *world) ask(j *job, a ask) {
 	w.tell(p, j, r)
 }
 
+func (w *world) query(j *job) {
+	p, a := j.from.up(), j.query
+	ask, r := p.Result, report{by: a.by, since: w.began}
+	if a.by == byCancel {
+		ask = p.Cancel
+		w.locked(func() { j.cancelled = true })
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), a.timeout)
+	defer cancel()
+	if s, err := ask(ctx, node.Query{Peer: j.to.name, Op: j.op, Key: j.key, Wait: j.number%2 == 0}); err == nil && s.Over() {
+		r.output, r.err = s.Reply, s.Err
+		w.tell(p, j, r)
+	}
+}
+
 // call returns as much of the reply as there was.
 func call(ctx context.Context, p *process, j *job, by string, opts []node.CallOption) (output []byte, err error) {
 	if by == byCall {
@@ -67,7 +82,7 @@ func (w *world) tell(p *process, j *job, r report) (heard bool) {
 		}
 	})
 	if heard {
-		w.note("%v, by %s: %q, %v", j, r.by, r.output, r.err)
+		w.note("%v, by %s: %.200q, %v", j, r.by, r.output, r.err)
 	}
 	return heard
 }

@@ -20,6 +20,11 @@ func (w *world) planFaults(r *rand.Rand) {
 		}
 		later(&w.faults, at, w.fault(r, x, y))
 	}
+	// A REQUEST that outlasts its link, and arrives after its retry has been answered.
+	if j := pick(r, w.jobs); chance(r, 30) {
+		slow := nodetest.Conditions{Latency: 8 * time.Second}
+		later(&w.faults, j.asks[0].at-time.Microsecond, w.spell("delay", j.from, j.to, slow, 2*time.Second))
+	}
 }
 
 func (w *world) fault(r *rand.Rand, x, y *machine) func() {
@@ -38,7 +43,6 @@ func (w *world) fault(r *rand.Rand, x, y *machine) func() {
 	case n < 55:
 		return func() { w.begin("cut", x, y); w.net.Cut(x.name, y.name) }
 	case n < 70:
-		// Packets outlast their link, and arrive after those of the next.
 		return w.spell("delay", x, y, nodetest.Conditions{Latency: 4*time.Second + lasts}, 2*time.Second+lasts/8)
 	case n < 80:
 		return w.spell("loss", x, y, nodetest.Conditions{Latency: 10 * time.Millisecond, Jitter: 300 * time.Millisecond, Loss: 0.4}, lasts)

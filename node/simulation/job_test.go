@@ -19,10 +19,12 @@ type job struct {
 	op, key  string
 	padding  int
 	asks     []ask // several only with a key
+	query    *ask
 
 	// The handler declines that many times. Then it writes chunks, spread over
 	// work, and replies or fails. trap is sprung on a machine as it first starts.
 	declines, chunks int
+	filler           int // lengthens every other chunk, so that it travels apart from the rest
 	work             time.Duration
 	fails            bool
 	trap             *outage
@@ -44,6 +46,9 @@ const (
 	byCall   = "call"
 	byStream = "stream"
 	bySend   = "send"
+	// These two ask the peer after a key, and start nothing.
+	byResult = "result"
+	byCancel = "cancel"
 )
 
 type ask struct {
@@ -95,6 +100,9 @@ func (w *world) planJobs(r *rand.Rand) {
 		for _, a := range j.asks {
 			later(&w.clients, a.at, func() { w.ask(j, a) })
 		}
+		if j.query != nil {
+			later(&w.clients, j.query.at, func() { w.query(j) })
+		}
 	}
 }
 
@@ -102,6 +110,9 @@ func (j *job) planHandler(r *rand.Rand) {
 	j.declines = pick(r, []int{0, 0, 0, 0, 0, 1, 2})
 	j.chunks = pick(r, []int{0, 0, 4})
 	j.work = pick(r, []time.Duration{0, upTo(r, 200*time.Millisecond), upTo(r, 3*time.Second)})
+	if j.chunks > 0 && chance(r, 15) {
+		j.filler = 17 << 10
+	}
 	j.fails = chance(r, 10)
 	if chance(r, 5) {
 		j.trap, j.trapped = new(randomOutage(r)), pick(r, []*machine{j.to, j.to, j.from})
@@ -132,6 +143,9 @@ func (j *job) planAsks(r *rand.Rand) {
 		}
 		j.asks = append(j.asks, a)
 	}
+	if j.key != "" && chance(r, 50) {
+		j.query = &ask{by: pick(r, []string{byResult, byResult, byCancel}), at: j.asks[0].at + upTo(r, time.Second), timeout: 10 * time.Second}
+	}
 }
 
 // handle is every operation's handler.
@@ -157,7 +171,7 @@ func (m *machine) handle(ctx context.Context, p *process, req *node.Request) ([]
 		if last && j.fails {
 			return nil, errors.New("as planned")
 		}
-		text := fmt.Appendf(nil, "[job %d, run %d, piece %d]", j.number, run, piece)
+		text := fmt.Appendf(nil, "[job %d, run %d, piece %d%*s]", j.number, run, piece, (1-piece%2)*j.filler, "")
 		m.locked(func() { s.output, s.replied = append(s.output, text...), last })
 		if last {
 			return text, nil

@@ -38,7 +38,7 @@ var mutants = []mutant{
 		from: "case c.verb == verbDrop:", to: "case true:",
 	},
 	{
-		name: "a send leaves before the outbox says so", file: "node/flight.go", breaks: "second start",
+		name: "a send leaves before the outbox says so", file: "node/flight.go", breaks: "wrong ran",
 		from: "!e.Open || e.Ledger != c.tally.ledger || e.Over()", to: "e.Over()",
 	},
 }

@@ -79,6 +79,7 @@ type world struct {
 
 	machines []*machine
 	jobs     []*job
+	oneWay   bool                // so the receiver has no call of its own to notice a dead link by
 	weather  nodetest.Conditions // between faults
 	// faults and clients are the goroutines of each.
 	faults, clients sync.WaitGroup
@@ -99,6 +100,7 @@ func (w *world) run(r *rand.Rand) {
 		{Latency: 5 * time.Millisecond, Loss: 0.1, BitsPerSecond: 2e6},
 	})
 	w.net.Set(w.weather)
+	w.oneWay = chance(r, 50)
 	w.planJobs(r)
 	w.planFaults(r)
 	for _, m := range w.machines {
@@ -182,6 +184,9 @@ func upTo(r *rand.Rand, limit time.Duration) time.Duration {
 // so that they meet.
 func (w *world) pair(r *rand.Rand) (x, y *machine) {
 	order := r.Perm(2)
+	if w.oneWay {
+		order = []int{0, 1}
+	}
 	if chance(r, 10) {
 		order = r.Perm(len(w.machines))
 	}
