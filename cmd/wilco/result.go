@@ -55,7 +55,7 @@ Exit status: 0 done, 1 ran and failed, 2 usage, 3 did not run, 4 unknown or not 
 				if err = a.outcomeOf(&s, &flags); err == nil {
 					_, err = w.Write(s.Bytes())
 				}
-				return gateway.Info{}, err
+				return gateway.Info{Degraded: s.Degraded}, err
 			})
 		},
 	}

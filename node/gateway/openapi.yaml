@@ -374,6 +374,7 @@ components:
         text: { type: string, description: A reply that is UTF-8. }
         base64: { type: string, contentEncoding: base64, description: A reply that is not. }
         meta: { type: object, additionalProperties: { type: string } }
+        degraded: { $ref: "#/components/schemas/Degraded" }
     Resolution:
       type: object
       required: [decision]

@@ -28,7 +28,8 @@ type RequestStatus struct {
 	Asking    bool           `json:"asking,omitempty"`
 	// Data is the reply of a request that is done.
 	Data
-	Meta map[string]string `json:"meta,omitempty"`
+	Meta     map[string]string `json:"meta,omitempty"`
+	Degraded *Degraded         `json:"degraded,omitempty"`
 }
 
 func requestStatusOf(s *node.RequestStatus) RequestStatus {
@@ -40,7 +41,7 @@ func requestStatusOf(s *node.RequestStatus) RequestStatus {
 		status.Error = ProblemOf(s.Err)
 	}
 	if s.State == node.StateDone {
-		status.Data = DataOf(s.Reply)
+		status.Data, status.Degraded = DataOf(s.Reply), degradedOf(node.DegradedOf(s.Meta))
 	}
 	return status
 }
