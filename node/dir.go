@@ -20,6 +20,7 @@ import (
 const (
 	identityFile = "identity"
 	bookFile     = "addresses"
+	peersFile    = "peers.json"
 	ledgerDir    = "ledger"
 	outboxDir    = "outbox"
 	// turnFile is locked by whoever is about to take the directory, and for as
@@ -33,7 +34,8 @@ const (
 )
 
 // ErrDirHeld means that another node serves from the directory. It comes from
-// New, and from a call-only node that needs the directory's outbox or ledger.
+// New, and from a call-only node that needs the directory's outbox or ledger,
+// or changes its saved peers.
 var ErrDirHeld = errors.New("another node is serving from this directory")
 
 // Identify returns the peer ID of the node in dir, creating it on first use.

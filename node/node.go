@@ -34,6 +34,7 @@ type Node struct {
 
 	ops       operations
 	peers     peers
+	door      door
 	runs      runs
 	inFlight  inFlight
 	workers   workers
@@ -67,12 +68,6 @@ func New(cfg Config) (*Node, error) {
 	}
 	n := &Node{cfg: cfg, log: cfg.Logger, drained: make(chan struct{})}
 	n.ops.init()
-	if err := n.peers.init(&cfg); err != nil {
-		return nil, err
-	}
-	if err := n.initPolicies(); err != nil {
-		return nil, err
-	}
 	var err error
 	if n.identity, err = cfg.identity(); err != nil {
 		return nil, err
@@ -80,11 +75,18 @@ func New(cfg Config) (*Node, error) {
 	if n.unlock, err = cfg.hold(); err != nil {
 		return nil, err
 	}
-	if n.ledger, err = cfg.ledger(); err != nil {
+	if err = n.peers.init(&cfg); err == nil { // The saved peers hold still now.
+		err = n.initPolicies()
+	}
+	if err == nil {
+		n.ledger, err = cfg.ledger()
+	}
+	if err != nil {
 		return nil, errors.Join(err, n.unlock())
 	}
 	n.runs.init()
 	n.workers.init()
+	n.door.init(n)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.closeOnce = sync.OnceValue(n.close)
 	if err := n.courier.init(n); err != nil {

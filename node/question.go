@@ -31,7 +31,7 @@ func (s *session) onRequest(f *protocol.Request, body *transport.Body) {
 		q.turnAway(ErrStale, "the request was too long on its way")
 		return
 	}
-	if !s.node.peers.grant(s.link.Peer()).covers(f.Op) {
+	if !q.mayCall(f.Op) || f.Op == OpJoin && !s.node.door.hears(body.Len()) {
 		body = nil // it will be denied, so its body is never held
 	}
 	q.admit(f.Ledger, body)
@@ -106,6 +106,9 @@ func (q *question) answer() {
 		return
 	}
 	if q.request != nil {
+		if q.request.Op == OpJoin && !s.node.door.admits(q) {
+			return
+		}
 		q.fingerprint = protocol.NewFingerprint(q.request.Op, q.body)
 	}
 	for {
@@ -130,7 +133,7 @@ func (q *question) granted() bool {
 }
 
 func (q *question) mayCall(op string) bool {
-	return q.session.node.peers.grant(q.session.link.Peer()).covers(op)
+	return q.session.node.peers.mayCall(q.session.link.Peer(), op)
 }
 
 // deny refuses a peer that has no grant. It still learns that its key is unused.

@@ -43,6 +43,8 @@ func (r *run) serve() {
 // screen is the reason, if any, to refuse the request should it be new.
 func (r *run) screen() *protocol.Fault {
 	switch {
+	case !r.mayCall(r.request.Op): // A revocation stops only the runs that are in the table.
+		return protocol.Faultf(ErrDenied, RanNo, "the caller's grant was revoked")
 	case r.op == nil:
 		return protocol.Faultf(ErrUnknownOp, RanNo, "the peer has no operation %q", r.request.Op)
 	case r.request.Hops == 0:

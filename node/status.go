@@ -124,15 +124,6 @@ func (o *courier) stats() (stats outbox.Stats) {
 	return stats
 }
 
-// namesByID takes the first in order of a peer's names.
-func (r *roster) namesByID() map[string]string {
-	byID := make(map[string]string, len(r.names))
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(r.names))) {
-		byID[r.names[name].Peer.String()] = name
-	}
-	return byID
-}
-
 // overdue lists the oldest first.
 func (n *Node) overdue(now time.Time) map[*pool][]OverdueHandler {
 	overdue := make(map[*pool][]OverdueHandler)

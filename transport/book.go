@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/wilco-p2p/wilco/internal/file"
 )
 
 const bookVersion = 1
@@ -48,7 +50,7 @@ func openBook(path string, readOnly bool) (*book, error) {
 	if path == "" {
 		return b, nil
 	}
-	text, err := readText(path, maxBookFile)
+	text, err := file.ReadText(path, maxBookFile)
 	if err == nil {
 		err = b.unmarshal(text)
 	}
@@ -133,7 +135,7 @@ func (b *book) save() error {
 	b.mu.Unlock()
 	text, err := marshalBook(peers)
 	if err == nil {
-		err = writeAtomic(b.path, text, os.Rename)
+		err = file.WriteAtomic(b.path, text, os.Rename)
 	}
 	if err != nil {
 		b.mu.Lock()
@@ -145,27 +147,27 @@ func (b *book) save() error {
 }
 
 func marshalBook(peers map[PeerID]sighting) ([]byte, error) {
-	file := bookFile{Version: bookVersion, Peers: map[string]bookEntry{}}
+	stored := bookFile{Version: bookVersion, Peers: map[string]bookEntry{}}
 	for id, s := range peers {
-		file.Peers[id.String()] = bookEntry{multiaddrs(s.at), s.seen}
+		stored.Peers[id.String()] = bookEntry{multiaddrs(s.at), s.seen}
 	}
-	return json.MarshalIndent(file, "", "  ")
+	return json.MarshalIndent(stored, "", "  ")
 }
 
 func (b *book) unmarshal(text []byte) error {
-	var file bookFile
-	err := json.Unmarshal(text, &file)
+	var stored bookFile
+	err := json.Unmarshal(text, &stored)
 	switch {
-	case file.Version > bookVersion:
-		return fmt.Errorf("its format is version %d, and this program reads version %d", file.Version, bookVersion)
+	case stored.Version > bookVersion:
+		return fmt.Errorf("its format is version %d, and this program reads version %d", stored.Version, bookVersion)
 	case err != nil:
 		return fmt.Errorf("it is damaged: %w", err)
-	case file.Version != bookVersion:
+	case stored.Version != bookVersion:
 		return errors.New("it is damaged: it has no version")
-	case len(file.Peers) > maxBookPeers:
-		return fmt.Errorf("it has %d peers, and the limit is %d", len(file.Peers), maxBookPeers)
+	case len(stored.Peers) > maxBookPeers:
+		return fmt.Errorf("it has %d peers, and the limit is %d", len(stored.Peers), maxBookPeers)
 	}
-	for name, entry := range file.Peers {
+	for name, entry := range stored.Peers {
 		id, err := ParsePeerID(name)
 		if err != nil {
 			return fmt.Errorf("it is damaged: %w", err)

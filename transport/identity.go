@@ -14,6 +14,8 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/crypto"
 	"github.com/libp2p/go-libp2p/core/peer"
+
+	"github.com/wilco-p2p/wilco/internal/file"
 )
 
 const (
@@ -49,7 +51,7 @@ func NewIdentity() (*Identity, error) {
 
 // LoadIdentity reads a key file. If there is none the error matches fs.ErrNotExist.
 func LoadIdentity(path string) (*Identity, error) {
-	text, err := readText(path, maxKeyFile)
+	text, err := file.ReadText(path, maxKeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the key file: %w", err)
 	}
@@ -71,7 +73,7 @@ func LoadOrCreateIdentity(path string) (*Identity, error) {
 	if identity, err = NewIdentity(); err != nil {
 		return nil, err
 	}
-	if err := writeAtomic(path, identity.marshal(), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := file.WriteAtomic(path, identity.marshal(), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("cannot create the key file %s: %w", path, err)
 	}
 	return LoadIdentity(path)

@@ -48,6 +48,10 @@ func (a *app) commands() []*cobra.Command {
 		a.findsPeers(a.opsCommand()),
 		a.findsPeers(a.callCommand()),
 
+		a.inviteCommand(),
+		a.findsPeers(a.joinCommand()),
+		a.findsPeers(a.peersCommand()),
+
 		a.sendCommand(),
 		a.resultCommand(),
 		a.cancelCommand(),

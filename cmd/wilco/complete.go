@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wilco-p2p/wilco/node"
 )
 
 // addCompletion gives cobra's command examples, and has it refuse a shell that it lacks.
@@ -50,5 +52,7 @@ func (a *app) peerNames() []string {
 		return nil
 	}
 	cfg, _ := a.nodeConfig(slog.LevelError) // settings that cannot be read name nobody
-	return slices.Sorted(maps.Keys(cfg.Peers))
+	names, _ := node.SavedNames(a.home)
+	maps.Copy(names, cfg.Peers)
+	return slices.Sorted(maps.Keys(names))
 }

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/config"
 )
 
@@ -14,7 +15,11 @@ func (a *app) loadConfig() (*config.File, error) {
 	if a.config != nil {
 		return a.config, nil
 	}
-	file, err := config.Load(cmp.Or(a.configFile, filepath.Join(a.home, config.Name)), nil)
+	saved, err := node.SavedNames(a.home)
+	if err != nil {
+		return nil, err
+	}
+	file, err := config.Load(cmp.Or(a.configFile, filepath.Join(a.home, config.Name)), saved)
 	switch {
 	case a.configFile == "" && errors.Is(err, fs.ErrNotExist):
 		file = &config.File{}

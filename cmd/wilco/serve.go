@@ -65,7 +65,9 @@ func (s *server) run(ctx context.Context) (err error) {
 	if err := s.start(ctx); err != nil {
 		return err
 	}
-	s.greet()
+	if err := s.greet(); err != nil {
+		return err
+	}
 	<-ctx.Done()
 	return s.drain(insisted(ctx))
 }

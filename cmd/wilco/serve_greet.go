@@ -4,10 +4,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/wilco-p2p/wilco/node"
 )
 
 // greet says where the node listens, and how to call it.
-func (s *server) greet() {
+func (s *server) greet() error {
 	addrs, ops := s.node.Addrs(), slices.Sorted(maps.Keys(s.Ops))
 	for _, addr := range addrs {
 		if isRelayed(addr) {
@@ -31,13 +33,20 @@ func (s *server) greet() {
 	if len(ops) > 0 && len(addrs) > 0 {
 		s.printf("try: wilco call %s %s hello", shellQuote(farthest(addrs)), ops[0])
 	}
-	if len(ops) > 0 && !s.allowsAnyone() {
-		s.notef("wilco: warning: nobody is allowed to call this node; add --allow with what wilco id prints for the caller")
+	if s.Invite {
+		if err := s.printInvite(); err != nil {
+			return err
+		}
+	} else if len(ops) > 0 && !s.allowsAnyone() {
+		s.notef("wilco: warning: nobody is allowed to call this node; run wilco invite, or add --allow with what wilco id prints for the caller")
 	}
 	s.printf("ready")
+	return nil
 }
 
-func (s *server) allowsAnyone() bool { return len(s.Allow)+len(s.cfg.Allow)+len(s.cfg.Grants) > 0 }
+func (s *server) allowsAnyone() bool {
+	return slices.ContainsFunc(s.node.Peers(), func(p node.Peer) bool { return len(p.Grants) > 0 })
+}
 
 // farthest prefers an address that also works from another machine.
 func farthest(addrs []string) string {

@@ -17,6 +17,7 @@ import (
 type settings struct {
 	Listen       []string
 	Allow        []string
+	Invite       bool
 	Ledger       string
 	DrainTimeout time.Duration
 
@@ -46,6 +47,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	s.addListenFlag(flags)
 	flags.Var(words(&s.Allow), "allow", "let `PEER` call every operation")
+	flags.BoolVar(&s.Invite, "invite", false, "print a ticket with which one peer can join, and call the operations")
 	s.Network.addFlags(flags)
 
 	flags.Var(s.backendFlag(execBackend), "exec", "serve `OP=COMMAND`: the body is its stdin, and its stdout the reply")

@@ -59,6 +59,15 @@ func (g *Gateway) routes() []route {
 
 		{"GET /v1/ping/{peer}", g.ping},
 
+		{"GET /v1/peers", g.peers},
+		{"PUT /v1/peers/{peer}", g.addPeer},
+		{"DELETE /v1/peers/{peer}", g.removePeer},
+		{"POST /v1/peers/{peer}/allow", g.allowPeer},
+		{"POST /v1/peers/{peer}/revoke", g.revokePeer},
+		{"POST /v1/invites", g.invite},
+		{"DELETE /v1/invites", g.withdrawInvites},
+		{"POST /v1/join", g.join},
+
 		{"GET /v1/status", g.monitored(g.status)},
 		{"GET /v1/traces/{id}", g.monitored(g.trace)},
 		{"GET /v1/chain", g.monitored(g.chain)},

@@ -195,6 +195,122 @@ paths:
             text/plain: {}
         default: { $ref: "#/components/responses/Problem" }
 
+  /v1/peers:
+    get:
+      operationId: peers
+      summary: Ping the peers that have a name or a grant, and list them
+      responses:
+        "200":
+          description: The peers, by name.
+          content:
+            application/json: { schema: { type: array, items: { $ref: "#/components/schemas/Peer" } } }
+
+  /v1/peers/{peer}:
+    put:
+      operationId: addPeer
+      summary: Save a peer under a name
+      parameters: &peer
+        - $ref: "#/components/parameters/Peer"
+      requestBody:
+        required: true
+        content:
+          application/json: { schema: { type: object, required: [name], properties: { name: { type: string } } } }
+      responses: &changed
+        "200":
+          description: The peer as it now is, with no state.
+          content:
+            application/json: { schema: { $ref: "#/components/schemas/Peer" } }
+        default: { $ref: "#/components/responses/Problem" }
+    delete:
+      operationId: removePeer
+      summary: Forget a saved peer, and revoke its grants
+      parameters: *peer
+      responses: *changed
+
+  /v1/peers/{peer}/allow:
+    post:
+      operationId: allowPeer
+      summary: Grant operations, or all if none is named
+      parameters: *peer
+      requestBody: &ops
+        content:
+          application/json: { schema: { type: object, properties: { ops: { type: array, items: { type: string } } } } }
+      responses: *changed
+
+  /v1/peers/{peer}/revoke:
+    post:
+      operationId: revokePeer
+      summary: Revoke operations, or all grants if none is named, and cancel their calls
+      parameters: *peer
+      requestBody: *ops
+      responses: *changed
+
+  /v1/invites:
+    post:
+      operationId: invite
+      summary: Make a ticket with which one peer can join
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                ops: { type: array, items: { type: string }, description: The default is those that are served now. }
+                life_ms: { type: number, description: "1 hour by default, and at most 30 days." }
+                name: { type: string, description: What this node will call the joiner. }
+                self: { type: string, description: What this node suggests that the joiner call it. }
+      responses:
+        "200":
+          description: The ticket, which is a secret until it is used.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  ticket: { type: string }
+                  ops: { type: array, items: { type: string } }
+                  expires: { type: string, format: date-time }
+        default: { $ref: "#/components/responses/Problem" }
+    delete:
+      operationId: withdrawInvites
+      summary: Make every unused ticket worthless
+      responses:
+        "200":
+          description: How many there were.
+          content:
+            application/json: { schema: { type: object, properties: { withdrawn: { type: integer } } } }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/join:
+    post:
+      operationId: join
+      summary: Redeem a ticket, and save the inviter
+      description: A used, expired or unknown ticket is `denied`. After any other failure it is safe to try again.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [ticket]
+              properties:
+                ticket: { type: string }
+                name: { type: string, description: What this node will call the inviter. }
+                self: { type: string, description: What this node suggests that the inviter call it. }
+      responses:
+        "200":
+          description: The inviter, as it was saved.
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  name: { type: string }
+                  id: { type: string }
+                  ops: { type: array, items: { type: string }, description: What the ticket granted to this node. }
+                  as: { type: string, description: What the inviter calls this node. }
+        default: { $ref: "#/components/responses/Problem" }
+
   /healthz:
     get:
       operationId: health
@@ -457,6 +573,22 @@ components:
           items: { allOf: [{ $ref: "#/components/schemas/Minute" }, { type: object, required: [from, to, op, blamed] }] }
         recent: { type: array, items: { type: object, required: [trace, to, op, end, took_ms, degraded] } }
         cut: { type: boolean }
+        default: { $ref: "#/components/responses/Problem" }
+
+    Peer:
+      type: object
+      properties:
+        id: { type: string }
+        name: { type: string }
+        address: { type: string }
+        grants: { type: array, items: { type: string }, description: "What it may call; * is all operations." }
+        configured: { type: array, items: { type: string }, description: Grants that the configuration gives at every start. }
+        saved: { type: boolean }
+        state: { enum: [alive, suspect, down] }
+        rtt_ms: { type: number }
+        relayed: { type: boolean }
+        link: { type: string, description: The transport and address of the open link. }
+        problem: { type: string, description: Why it is not alive. }
     Self:
       type: object
       properties:

@@ -1,4 +1,5 @@
-package transport
+// Package file reads and writes the small files in a node's directory.
+package file
 
 import (
 	"bytes"
@@ -9,8 +10,8 @@ import (
 	"path/filepath"
 )
 
-// readText reads a file of at most limit bytes, less any byte order mark.
-func readText(path string, limit int64) ([]byte, error) {
+// ReadText reads a file of at most limit bytes, less any byte order mark.
+func ReadText(path string, limit int64) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -26,9 +27,9 @@ func readText(path string, limit int64) ([]byte, error) {
 	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
 }
 
-// writeAtomic makes path appear whole or not at all, with mode 0600. publish is
+// WriteAtomic makes path appear whole or not at all, with mode 0600. publish is
 // os.Rename to replace a file, or os.Link to fail if there is one.
-func writeAtomic(path string, data []byte, publish func(from, to string) error) error {
+func WriteAtomic(path string, data []byte, publish func(from, to string) error) error {
 	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err

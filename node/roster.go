@@ -1,0 +1,174 @@
+package node
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/wilco-p2p/wilco/node/internal/saved"
+	"github.com/wilco-p2p/wilco/transport"
+)
+
+// roster joins what the program gave, by Config and Allow, with what is saved.
+// Once published it is immutable, but for its cache: a change makes a new one.
+type roster struct {
+	givenNames map[string]transport.Address
+	given      grants // will be given again at the next start
+	standing   grants // given, and not revoked since
+	saved      saved.File
+
+	// merge derives the rest.
+	names   map[string]transport.Address
+	nameOf  map[transport.PeerID]string // the first in order
+	grants  grants
+	targets *lru.Cache[string, *target]
+}
+
+type grants map[transport.PeerID]grant
+
+// grant is the operations that one peer may call, sorted.
+type grant []string
+
+// grantOf is all operations if none is named.
+func grantOf(ops []string) (grant, error) {
+	if len(ops) == 0 {
+		return grant{AllOps}, nil
+	}
+	return grant(nil).with(ops), saved.CheckGrants(ops)
+}
+
+func (g grant) covers(op string) bool {
+	return slices.Contains(g, op) || slices.Contains(g, AllOps) && !reserved(op)
+}
+
+func (g grant) with(ops grant) grant {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(g, ops))))
+}
+
+func (g grant) without(ops grant) grant { return slices.DeleteFunc(slices.Clone(g), ops.covers) }
+
+func (g grants) clone() grants {
+	clone := make(grants, len(g))
+	maps.Copy(clone, g)
+	return clone
+}
+
+func (r *roster) clone() *roster {
+	next := *r
+	next.given, next.standing, next.saved = r.given.clone(), r.standing.clone(), r.saved.Clone()
+	return &next
+}
+
+// merge lets a given name hide a saved one. Grants add up.
+func (r *roster) merge() {
+	r.names, r.nameOf, r.grants = map[string]transport.Address{}, map[transport.PeerID]string{}, r.standing.clone()
+	for id, p := range r.saved.Peers {
+		if p.Name != "" {
+			r.names[p.Name] = p.Address
+		}
+		r.grants[id] = r.grants[id].with(p.Grants)
+	}
+	maps.Copy(r.names, r.givenNames)
+	for name, addr := range r.names {
+		if first := r.nameOf[addr.Peer]; first == "" || name < first {
+			r.nameOf[addr.Peer] = name
+		}
+	}
+	r.targets, _ = lru.New[string, *target](recentPeers) // fails only for a size below 1
+}
+
+func (r *roster) configure(cfg *Config) (err error) {
+	r.givenNames = map[string]transport.Address{}
+	for name, text := range cfg.Peers {
+		if r.givenNames[name], err = transport.ParseAddress(text); err != nil {
+			return fmt.Errorf("peer %q: %w", name, err)
+		}
+	}
+	r.merge()
+	for _, peer := range cfg.Allow {
+		if err := r.allow(peer, nil); err != nil {
+			return err
+		}
+	}
+	for peer, ops := range cfg.Grants {
+		if len(ops) == 0 {
+			continue
+		}
+		if err := r.allow(peer, ops); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *roster) namesByID() map[string]string {
+	byID := make(map[string]string, len(r.nameOf))
+	for id, name := range r.nameOf {
+		byID[id.String()] = name
+	}
+	return byID
+}
+
+// address reads a name or an address. A bare ID is where it was saved.
+func (r *roster) address(peer string) (transport.Address, error) {
+	name := strings.TrimSpace(peer)
+	for _, name := range []string{name, strings.ToLower(name)} {
+		if addr, ok := r.names[name]; ok {
+			return addr, nil
+		}
+	}
+	addr, err := transport.ParseAddress(peer)
+	if err != nil && !strings.ContainsAny(peer, "@/") {
+		err = fmt.Errorf("%q is neither a saved name nor a peer ID; a peer may also be ID@host:port", peer)
+	}
+	if len(addr.Addrs) == 0 {
+		addr.Addrs = r.saved.Peers[addr.Peer].Address.Addrs
+	}
+	return addr, err
+}
+
+func (r *roster) allow(peer string, ops []string) error {
+	addr, err := r.address(peer)
+	if err != nil {
+		return err
+	}
+	more, err := grantOf(ops)
+	r.given[addr.Peer], r.standing[addr.Peer] = r.given[addr.Peer].with(more), r.standing[addr.Peer].with(more)
+	return err
+}
+
+// save adds a peer or updates it: its name and address if they are given, and its grants.
+func (r *roster) save(name string, addr transport.Address, more grant) {
+	p := r.saved.Peers[addr.Peer]
+	if name != "" {
+		p.Name = name
+	}
+	if len(addr.Addrs) > 0 || p.Address.Peer == "" {
+		p.Address = addr
+	}
+	p.Grants = more.with(p.Grants)
+	r.saved.Peers[addr.Peer] = p
+}
+
+// revoke takes everything if ops is empty.
+func (r *roster) revoke(id transport.PeerID, ops grant) error {
+	if len(ops) == 0 {
+		ops = r.grants[id]
+	}
+	if i := slices.IndexFunc(ops, r.grants[id].without(ops).covers); i >= 0 {
+		return fmt.Errorf("it may call all operations, so %q cannot be revoked alone; revoke all, and allow the rest", ops[i])
+	}
+	if r.standing[id] = r.standing[id].without(ops); len(r.standing[id]) == 0 {
+		delete(r.standing, id)
+	}
+	if p, ok := r.saved.Peers[id]; ok {
+		p.Grants = grant(p.Grants).without(ops)
+		if r.saved.Peers[id] = p; p.Name == "" && len(p.Grants)+len(p.Address.Addrs) == 0 {
+			delete(r.saved.Peers, id)
+		}
+	}
+	return nil
+}
