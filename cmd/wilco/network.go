@@ -111,6 +111,7 @@ Each flag may instead be set in the environment, as WILCO_LISTEN for --listen.`,
 	flags.SortFlags = false
 	s.addListenFlag(flags)
 	flags.Var(words(&s.Allow), "allow", "let `PEER` use the relay")
+	flags.BoolVar(&s.Invite, "invite", false, "print a ticket with which one peer can join, and use the relay")
 	s.Network.addAnnounceFlag(flags)
 	return cmd
 }
@@ -120,7 +121,7 @@ func (s *server) greetAsRelay(addrs []string) {
 	if addrs = slices.DeleteFunc(slices.Clone(addrs), isRelayed); len(addrs) > 0 {
 		s.printf("relaying; its peers add: --via %s", shellQuote(farthest(addrs)))
 	}
-	if !s.allowsAnyone() {
+	if !s.Invite && !s.allowsAnyone() {
 		s.notef("wilco: warning: nobody is allowed to use this relay; add --allow with what wilco id prints for each peer")
 	}
 }
