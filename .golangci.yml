@@ -60,6 +60,9 @@ linters:
             - { pkg: github.com/spf13/cobra, desc: importing node must link no CLI library }
   exclusions:
     presets: [std-error-handling]
+    rules:
+      # These assert by themselves, and return the error only for a closer look.
+      - { linters: [errcheck], path: _test\.go, source: "wantError\\(|mustFail\\(" }
 
 formatters:
   enable: [gofmt, goimports]
