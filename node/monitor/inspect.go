@@ -159,7 +159,9 @@ func (m *Monitor) neighbours(status *node.Status) map[string]neighbour {
 		peers[id] = neighbour{id, status.Names[id], cmp.Or(address, peers[id].Address), true}
 	}
 	for _, s := range m.journal.read() {
-		called(s.Peer, s.Address)
+		if time.Since(time.Unix(0, s.Start)) < journalRecency {
+			called(s.Peer, s.Address)
+		}
 	}
 	for _, g := range m.calls.load() {
 		called(g.peer, g.address)

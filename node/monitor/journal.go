@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	journalSize = 256 << 10
 	// journalCalls is how many successes, and how many failures, one process leaves.
 	journalCalls = 16
+	// journalRecency is how long a peer in it counts as one of the node's own.
+	journalRecency = time.Hour
 )
 
 // journal is the last calls of the processes that used a directory. Many write

@@ -129,11 +129,12 @@ func (m *Monitor) observe(e node.Event) {
 	}
 	m.log.event(&e)
 	switch e.Kind {
-	case node.EventLinked, node.EventUnlinked:
-		return
 	case node.EventServed, node.EventDuplicate:
 		m.served.ofRequest(&e).count(&e)
 	default:
+		if e.Op == "" && e.Kind != node.EventBreaker {
+			return // a link, or a question about a request that is not itself one
+		}
 		m.calls.ofCall(&e).count(&e)
 	}
 	if s, ok := spanOf(&e); ok {

@@ -234,3 +234,18 @@ func TestAPeersReportCannotBreakATraceOrATerminal(t *testing.T) {
 		lacks(t, trace.String(), "\x1b", "\x07", "\u202e", "\t")
 	})
 }
+
+func TestASendIsTracedAndAskingAfterOneIsNoCall(t *testing.T) {
+	run(t, "a b c", func(t *testing.T, w *world) {
+		threeInARow(w)
+		a := w.Host("a").Node()
+		id, err := a.Send(t.Context(), "b", "work", []byte("c"))
+		must(t, err)
+		time.Sleep(time.Second)
+		_, _ = a.Result(t.Context(), node.Query{ID: protocol.NewID(), Peer: "b"})
+		equal(t, outline(w.trace("a", id)), "0:a>b, 1:b>c")
+		calls := w.monitors["a"].Status().Calls
+		equal(t, len(calls), 1)
+		equal(t, calls[0].Requests, 1)
+	})
+}

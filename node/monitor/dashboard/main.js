@@ -33,7 +33,7 @@ function drawVerdict() {
   const edge = chain.edges.find((e) => e.blamed);
   if (edge) {
     setVerdict("bad", "Failures begin at ", el("strong", `${nameOf(edge.from)} → ${nameOf(edge.to)}`),
-      ` · ${edge.began} of ${edge.requests} calls of ${edge.op} failed there, the last with ${edge.code}`);
+      ` · ${edge.began} of ${edge.requests} calls of ${edge.op} failed there · last error: ${edge.code}`);
   } else if (chain.edges.some((e) => e.downstream > 0)) {
     setVerdict("warn", "Failures begin beyond the nodes that can be inspected");
   } else if (chain.edges.some((e) => e.requests > 0)) {
