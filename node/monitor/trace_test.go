@@ -249,3 +249,11 @@ func TestASendIsTracedAndAskingAfterOneIsNoCall(t *testing.T) {
 		equal(t, calls[0].Requests, 1)
 	})
 }
+
+func TestARouteForAllCallsLeavesInspectionAlone(t *testing.T) {
+	run(t, "a b", func(t *testing.T, w *world) {
+		w.startWith("a", node.Config{Routes: []node.Route{{Options: []node.CallOption{node.Check(func([]byte) error { return errors.New("no") })}}}}, plain)
+		w.start("b", "a", "a", plain)
+		equal(t, outline(w.trace("a", w.call("a", "b"))), "0:a>b invalid_reply began")
+	})
+}
