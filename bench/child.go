@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -86,7 +87,7 @@ func (b *bench) start(ctx context.Context, l launch, first any) (*child, error) 
 	c.cmd.Stderr = os.Stderr
 	c.cmd.Env = append(os.Environ(), roleVariable+"="+l.role)
 	if b.profile != "" {
-		c.cmd.Env = append(c.cmd.Env, profileVariable+"="+filepath.Join(b.profile, l.label+"-"+l.role+".prof"))
+		c.cmd.Env = append(c.cmd.Env, profileVariable+"="+filepath.Join(b.profile, url.PathEscape(l.label)+"-"+l.role+".prof"))
 	}
 	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
 		return nil, err
