@@ -22,25 +22,17 @@ func footprint() (heap uint64, goroutines int) {
 }
 
 func TestAMillionCallsLeaveNothingBehind(t *testing.T) {
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	a := must(node.New(node.Config{}))
-	defer a.Close()
-	b := must(node.New(node.Config{Listen: []string{"127.0.0.1:0"}, Allow: []string{a.ID()}}))
-	defer b.Close()
-	b.Handle("echo", func(ctx context.Context, req *node.Request) ([]byte, error) { return req.Body, ctx.Err() })
-	for _, n := range []*node.Node{a, b} {
-		if err := n.Start(t.Context()); err != nil {
-			t.Fatal(err)
-		}
-	}
-	peer, body := b.Addrs()[0], make([]byte, 128)
-	must(a.Call(t.Context(), peer, "echo", body))
+	others := goleak.IgnoreCurrent()
+	t.Cleanup(func() { goleak.VerifyNone(t, others) })
+	a, peer := onLoopback(t, func(ctx context.Context, req *node.Request) ([]byte, error) { return req.Body, ctx.Err() })
+	body := make([]byte, 128)
+	must(a.Call(t.Context(), peer, "op", body))
 	heap0, goroutines0 := footprint()
 
 	const callers, each = 100, 10_000
 	together(callers, func(int) {
 		for range each {
-			if reply, err := a.Call(t.Context(), peer, "echo", body); err != nil || len(reply) != len(body) {
+			if reply, err := a.Call(t.Context(), peer, "op", body); err != nil || len(reply) != len(body) {
 				t.Errorf("got %d bytes, and %v", len(reply), err)
 				return
 			}
