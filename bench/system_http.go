@@ -62,7 +62,7 @@ func (c httpCaller) echo(ctx context.Context, body []byte) ([]byte, error) {
 	}
 	defer resp.Body.Close()
 	reply, err := readBody(resp.Body, resp.ContentLength)
-	if resp.StatusCode != http.StatusOK {
+	if resp.StatusCode/100 != 2 {
 		return nil, fmt.Errorf("%s: %.200s", resp.Status, reply)
 	}
 	return reply, err
