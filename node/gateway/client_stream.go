@@ -26,7 +26,7 @@ var errNoAnswer = errors.New("the local node did not say what became of the call
 // nil, hears that the call is queued, running or being retried.
 //
 // When ctx is cancelled, the remote work is too, keyed or not, and the error says
-// whether it ran. When w fails, the client hangs up.
+// whether it ran. When w fails, or the cause is ErrHungUp, the client hangs up.
 func (c *Client) Call(ctx context.Context, q Request, w io.Writer, progress func(Event)) (Info, error) {
 	if err := q.Check(); err != nil {
 		return Info{}, err
@@ -73,8 +73,8 @@ func (c *Client) cancelWhenDone(ctx, line context.Context, handle string) (stop 
 	sent := make(chan struct{})
 	prevent := context.AfterFunc(ctx, func() {
 		defer close(sent)
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return // the call has that deadline too
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(context.Cause(ctx), ErrHungUp) {
+			return // the call has that deadline too, or is to be left as it is
 		}
 		query := url.Values{"reason": {context.Cause(ctx).Error()}}
 		// The stream tells the outcome, also if this comes too late.
@@ -87,10 +87,13 @@ func (c *Client) cancelWhenDone(ctx, line context.Context, handle string) (stop 
 	}
 }
 
-// outlast returns a context that ends a little after ctx.
+// outlast returns a context that ends a little after ctx, unless that hangs up.
 func outlast(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), ErrHungUp) {
+			cancel(ErrHungUp)
+		}
 		select {
 		case <-time.After(patience):
 			cancel(errNoAnswer)
@@ -135,7 +138,7 @@ func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, p
 			return info, e.Error.Err()
 		case e.Kind == EventData:
 			if err := write(chunk); err != nil {
-				return info, &node.Error{Code: node.ErrCancelled, Ran: node.RanYes, Message: "the reply could not be passed on: " + err.Error()}
+				return info, undelivered(err)
 			}
 		case progress != nil:
 			progress(e)

@@ -7,7 +7,8 @@ import (
 	"github.com/wilco-p2p/wilco/node"
 )
 
-const headerDegraded = "Wilco-Degraded"
+// HeaderDegraded marks a response that is not the real one.
+const HeaderDegraded = "Wilco-Degraded"
 
 // Degraded marks a reply that is not the real one; see node.Degraded.
 type Degraded struct {
@@ -51,16 +52,21 @@ func markDegraded(w http.ResponseWriter, mark node.Degraded) (marked bool) {
 	if d == nil {
 		return false
 	}
+	w.Header().Set(HeaderDegraded, d.Header())
+	w.WriteHeader(http.StatusNonAuthoritativeInfo)
+	return true
+}
+
+// Header is the value of HeaderDegraded.
+func (d *Degraded) Header() string {
 	fields := map[string]string{"kind": string(d.Kind)}
 	for name, value := range map[string]string{"cause": string(d.Cause), "missing": d.Missing, "ran": string(d.Ran)} {
 		if value != "" {
 			fields[name] = value
 		}
 	}
-	if mark.Age > 0 {
-		fields["age_ms"] = fmt.Sprint(mark.Age.Milliseconds())
+	if d.Age > 0 {
+		fields["age_ms"] = fmt.Sprint(d.Age.Duration().Milliseconds())
 	}
-	w.Header().Set(headerDegraded, encodeMeta(fields))
-	w.WriteHeader(http.StatusNonAuthoritativeInfo)
-	return true
+	return encodeMeta(fields)
 }

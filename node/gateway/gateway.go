@@ -88,7 +88,7 @@ func New(cfg Config) *Gateway {
 	for _, route := range g.routes() {
 		g.mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := route.serve(w, r); err != nil {
-				ProblemOf(err).write(w)
+				ProblemOf(err).ServeHTTP(w, r)
 			}
 		})
 	}
@@ -111,19 +111,22 @@ func (g *Gateway) noRoute(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if method := w.Header().Get("Allow"); method != "" {
-		refusal(http.StatusMethodNotAllowed, node.ErrBadRequest, "%s takes %s, not %s", r.URL.Path, method, r.Method).write(w)
+		refusal(http.StatusMethodNotAllowed, node.ErrBadRequest, "%s takes %s, not %s", r.URL.Path, method, r.Method).ServeHTTP(w, r)
 		return
 	}
-	refusal(http.StatusNotFound, node.ErrBadRequest, "there is no route %s; GET /v1/openapi.yaml lists them", r.URL.Path).write(w)
+	refusal(http.StatusNotFound, node.ErrBadRequest, "there is no route %s; GET /v1/openapi.yaml lists them", r.URL.Path).ServeHTTP(w, r)
 }
 
 // Server returns an HTTP server for h, which is g or wraps it.
-func (g *Gateway) Server(h http.Handler) *http.Server {
+func (g *Gateway) Server(h http.Handler) *http.Server { return NewServer(h, g.cfg.Logger) }
+
+// NewServer returns an HTTP server that bounds idle clients, but not long calls.
+func NewServer(h http.Handler, log *slog.Logger) *http.Server {
 	return &http.Server{
 		Handler:           h,
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
-		ErrorLog:          slog.NewLogLogger(g.cfg.Logger.Handler(), slog.LevelWarn),
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 }
 

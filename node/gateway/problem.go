@@ -95,7 +95,8 @@ func statusOf(e *node.Error) int {
 	return http.StatusBadGateway
 }
 
-func (p *Problem) write(w http.ResponseWriter) {
+// ServeHTTP answers with p.
+func (p *Problem) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	if p.RetryAfter > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(p.RetryAfter.Duration().Seconds()))))
 	}

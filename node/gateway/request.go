@@ -94,9 +94,14 @@ func (q *Request) header() http.Header {
 
 // readRequest reads a call to the route's {peer} and {op}.
 func (g *Gateway) readRequest(w http.ResponseWriter, r *http.Request) (*Request, error) {
+	return ReadRequest(w, r, r.PathValue("peer"), r.PathValue("op"), g.cfg.MaxBody)
+}
+
+// ReadRequest reads a call to op on peer from r's headers and body.
+func ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBody int) (*Request, error) {
 	h := r.Header
 	q := &Request{
-		Peer: r.PathValue("peer"), Op: r.PathValue("op"),
+		Peer: peer, Op: op,
 		Key: unquote(h.Get(HeaderKey)), Step: h.Get(HeaderStep), Context: h.Get(HeaderContext),
 		TraceParent: h.Get("traceparent"), TraceState: h.Get("tracestate"),
 	}
@@ -115,7 +120,7 @@ func (g *Gateway) readRequest(w http.ResponseWriter, r *http.Request) (*Request,
 	if err := q.Check(); err != nil {
 		return nil, err
 	}
-	if q.Body, err = g.readBody(w, r); err != nil {
+	if q.Body, err = readBody(w, r, int64(maxBody)); err != nil {
 		return nil, q.Unsent(err)
 	}
 	return q, nil
@@ -143,8 +148,7 @@ func unquote(key string) string {
 	return strings.NewReplacer(`\\`, `\`, `\"`, `"`).Replace(key[1 : len(key)-1])
 }
 
-func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	limit := int64(g.cfg.MaxBody)
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
 	var body bytes.Buffer
 	var err error = &http.MaxBytesError{Limit: limit}
 	if r.ContentLength <= limit {
@@ -206,8 +210,9 @@ func decodeMeta(text string) (map[string]string, error) {
 	return meta, nil
 }
 
-// errHungUp ends the context of a call whose HTTP client has gone.
-var errHungUp = errors.New("the caller hung up")
+// ErrHungUp ends the context of a call whose client has gone. As the cause of a
+// cancel, it leaves a keyed call running.
+var ErrHungUp = errors.New("the caller hung up")
 
 // options leave a keyed call running for a client that hangs up, since it can
 // come back for the result. Nobody could collect a plain call's.
@@ -215,15 +220,25 @@ func (q *Request) options() []node.CallOption {
 	opts := []node.CallOption{node.Meta(q.Meta)}
 	switch {
 	case q.Key != "":
-		opts = append(opts, node.Key(q.Key), node.KeepRunning(errHungUp))
+		opts = append(opts, node.Key(q.Key), node.KeepRunning(ErrHungUp))
 	case q.Step != "":
-		opts = append(opts, node.Step(q.Step), node.KeepRunning(errHungUp))
+		opts = append(opts, node.Step(q.Step), node.KeepRunning(ErrHungUp))
 	}
 	return opts
 }
 
 // contextOf is the context in which to make q. The caller must end it.
 func (g *Gateway) contextOf(r *http.Request, q *Request) (context.Context, context.CancelCauseFunc, error) {
+	ctx, end, err := g.contextFor(q)
+	if err != nil {
+		return nil, nil, err
+	}
+	stopWatching := context.AfterFunc(r.Context(), func() { end(ErrHungUp) })
+	return ctx, func(cause error) { end(cause); stopWatching() }, nil
+}
+
+// contextFor has q's parent, trace and timeout. The caller must end it.
+func (g *Gateway) contextFor(q *Request) (context.Context, context.CancelCauseFunc, error) {
 	ctx, release, stopTimer := context.Background(), func() {}, func() {}
 	if q.Context != "" {
 		var err error
@@ -231,11 +246,10 @@ func (g *Gateway) contextOf(r *http.Request, q *Request) (context.Context, conte
 			return nil, nil, refused(node.ErrBadRequest, "%v", err)
 		}
 	}
-	ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(r.Header))
+	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": q.TraceParent, "tracestate": q.TraceState})
 	ctx, cancel := context.WithCancelCause(ctx)
 	if q.Timeout > 0 {
 		ctx, stopTimer = context.WithTimeout(ctx, q.Timeout)
 	}
-	stopWatching := context.AfterFunc(r.Context(), func() { cancel(errHungUp) })
-	return ctx, func(cause error) { cancel(cause); stopWatching(); stopTimer(); release() }, nil
+	return ctx, func(cause error) { cancel(cause); stopTimer(); release() }, nil
 }

@@ -71,7 +71,7 @@ func relayBytes(w http.ResponseWriter, end context.CancelCauseFunc, reply source
 			begin()
 		}
 		if send(w, chunk) != nil {
-			end(errHungUp)
+			end(ErrHungUp)
 			panic(http.ErrAbortHandler)
 		}
 	}
@@ -98,7 +98,7 @@ func relayEvents(out *eventWriter, end context.CancelCauseFunc, reply source) {
 			return
 		}
 		if out.writeData(info.ID, chunk) != nil {
-			end(errHungUp)
+			end(ErrHungUp)
 			return
 		}
 	}

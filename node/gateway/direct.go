@@ -1,0 +1,45 @@
+package gateway
+
+import (
+	"context"
+	"io"
+
+	"github.com/wilco-p2p/wilco/node"
+)
+
+// Call is Client.Call for code in the node's own process, with no HTTP between.
+func (g *Gateway) Call(ctx context.Context, q Request, w io.Writer, progress func(Event)) (Info, error) {
+	if err := q.Check(); err != nil {
+		return Info{}, err
+	}
+	calling, end, err := g.contextFor(&q)
+	if err != nil {
+		return Info{}, err
+	}
+	defer end(nil)
+	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
+	var info node.Info
+	opts := append(append(q.options(), report(&info)...), node.Progress(func(e node.Event) {
+		if event, ok := progressOf(e); ok && progress != nil {
+			progress(event)
+		}
+		if ctx.Err() != nil { // no further attempt leaves once progress has cancelled
+			end(context.Cause(ctx))
+		}
+	}))
+	for chunk, failure := range g.node.Stream(calling, q.Peer, q.Op, q.Body, opts...) {
+		if err = failure; err != nil {
+			break
+		}
+		if _, err = w.Write(chunk); err != nil {
+			err = undelivered(err)
+			end(ErrHungUp)
+			break
+		}
+	}
+	return *infoOf(info), err
+}
+
+func undelivered(err error) *node.Error {
+	return &node.Error{Code: node.ErrCancelled, Ran: node.RanYes, Message: "the reply could not be passed on: " + err.Error()}
+}
