@@ -63,6 +63,9 @@ func (a *app) commands() []*cobra.Command {
 		a.findsPeers(a.dashboardCommand()),
 
 		a.findsPeers(a.doctorCommand()),
+
+		a.forwardCommand(),
+
 		a.versionCommand(),
 	}
 }

@@ -44,6 +44,7 @@ type group struct {
 
 type operation struct {
 	Exec *string `toml:"exec"`
+	HTTP *string `toml:"http"`
 
 	Idempotent  bool   `toml:"idempotent"`
 	Timeout     any    `toml:"timeout"`
@@ -53,7 +54,7 @@ type operation struct {
 
 // backends are the keys that say what does an operation's work, of which it has one.
 func (o *operation) backends() map[string]*string {
-	return map[string]*string{"exec": o.Exec}
+	return map[string]*string{"exec": o.Exec, "http": o.HTTP}
 }
 
 type pool struct {

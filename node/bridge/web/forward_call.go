@@ -1,0 +1,193 @@
+package web
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/gateway"
+)
+
+const (
+	// patience is how long refusals are retried before the client is told. It
+	// has retries and timeouts of its own, which are shorter than a call's.
+	patience = 3 * time.Second
+	// maxChallenges bounds the 401s that one key can get past.
+	maxChallenges = 8
+)
+
+var (
+	errImpatient = errors.New("the HTTP client is told to try later")
+	errDegraded  = errors.New("the reply is degraded, and it is too late to mark it")
+)
+
+// roundTrip makes the call that stands for r.
+//
+// A 401 is recorded under its key like any answer, yet it asks the client to
+// send the same request again with credentials. So a 401 that the client has had
+// before passes the request on to the next key in a fixed series.
+func roundTrip(c Caller, q *gateway.Request, r *http.Request) (*response, error) {
+	next := *q
+	for n := 1; ; n++ {
+		res, err := begin(c, next, r).response()
+		if err != nil || res.StatusCode != http.StatusUnauthorized || q.Key == "" || n > maxChallenges ||
+			!res.whole || !res.info.Replayed {
+			return res, err
+		}
+		res.Body.Close()
+		next.Key = fmt.Sprintf("%s wilco.401 %d", q.Key, n)
+	}
+}
+
+// call is a call in progress, whose reply is read as it arrives.
+type call struct {
+	q     gateway.Request
+	req   *http.Request
+	reply *io.PipeReader
+	end   context.CancelCauseFunc
+
+	// These are set when ended is closed.
+	ended chan struct{}
+	info  gateway.Info
+	err   error
+}
+
+func begin(caller Caller, q gateway.Request, r *http.Request) *call {
+	ctx, end := context.WithCancelCause(context.WithoutCancel(r.Context()))
+	reply, w := io.Pipe()
+	c := &call{q: q, req: r, reply: reply, end: end, ended: make(chan struct{})}
+	stop := context.AfterFunc(r.Context(), c.hangUp)
+	go func() {
+		defer stop()
+		c.info, c.err = callBriefly(ctx, end, caller, q, w)
+		close(c.ended)
+		w.CloseWithError(c.err)
+	}()
+	return c
+}
+
+// callBriefly gives up on a peer that keeps refusing, and returns the refusal.
+func callBriefly(ctx context.Context, end context.CancelCauseFunc, c Caller, q gateway.Request, w io.Writer) (gateway.Info, error) {
+	var first time.Time
+	var refusal *node.Error
+	info, err := c.Call(ctx, q, w, func(e gateway.Event) {
+		if e.Kind != gateway.EventRetry || e.Error.Code != node.ErrBusy || e.Error.Ran != node.RanNo {
+			return
+		}
+		if first.IsZero() {
+			first = time.Now()
+		}
+		if time.Since(first)+e.Wait.Duration() > patience {
+			refusal = e.Error.Err()
+			end(errImpatient)
+		}
+	})
+	// Another attempt may have left meanwhile, so only the call's end says whether it ran.
+	if e, ok := errors.AsType[*node.Error](err); ok && refusal != nil && e.Ran == node.RanNo {
+		return info, refusal
+	}
+	return info, err
+}
+
+func (c *call) hangUp() {
+	c.end(gateway.ErrHungUp)
+	c.reply.Close()
+}
+
+// Close hangs up, unless the call has ended, and waits for it to.
+func (c *call) Close() error {
+	c.hangUp()
+	<-c.ended
+	return nil
+}
+
+// finish waits for the end of a call whose HTTP response has been read.
+func (c *call) finish() error {
+	_, err := io.Copy(io.Discard, c.reply)
+	return err
+}
+
+func (c *call) invalid(err error) error {
+	c.Close()
+	return &node.Error{Code: node.ErrInvalidReply, Ran: node.RanYes, Peer: c.q.Peer, Op: c.q.Op, ID: c.info.ID, Message: err.Error()}
+}
+
+// response is the service's. Its Body must be closed.
+type response struct {
+	*http.Response
+	*call
+	// base is the path of the service's URL.
+	base string
+	// whole means that the call has ended, and the body is in memory.
+	whole bool
+}
+
+func (c *call) response() (*response, error) {
+	head, err := decodeResponse(c.reply, c.req) //nolint:bodyclose // closing the call does
+	if err != nil {
+		return nil, c.explain(fmt.Errorf("the reply is no HTTP response; is the operation served with --http? (%.200w)", err))
+	}
+	res := &response{Response: head, call: c, base: head.Header.Get(headerBase)}
+	scrub(res.Header, ours)
+	if res.whole = whole(head) || head.StatusCode == http.StatusUnauthorized; !res.whole {
+		res.Body = &streamedBody{c, head.Body}
+		return res, nil
+	}
+	body, err := io.ReadAll(io.LimitReader(head.Body, maxWhole+1))
+	if len(body) > maxWhole {
+		res.whole, res.Body = false, &streamedBody{c, io.MultiReader(bytes.NewReader(body), head.Body)}
+		return res, nil
+	}
+	if err == nil {
+		err = c.finish()
+	}
+	if err != nil {
+		return nil, c.explain(err)
+	}
+	c.Close()
+	res.Body = io.NopCloser(bytes.NewReader(body))
+	res.Header.Set("Wilco-Request-Id", c.info.ID.String())
+	res.Header.Set("Wilco-Replayed", strconv.FormatBool(c.info.Replayed))
+	if c.info.Degraded != nil {
+		res.Header.Set(gateway.HeaderDegraded, c.info.Degraded.Header())
+	}
+	return res, nil
+}
+
+// explain is the call's own error, if that is what made the reply unreadable.
+func (c *call) explain(unreadable error) error {
+	select {
+	case <-c.ended:
+		if c.Close(); c.err != nil {
+			return c.err
+		}
+	default:
+	}
+	return c.invalid(unreadable)
+}
+
+// streamedBody ends well only if its call does.
+type streamedBody struct {
+	*call
+	body io.Reader
+}
+
+func (b *streamedBody) Read(p []byte) (int, error) {
+	n, err := b.body.Read(p)
+	if err != io.EOF {
+		return n, err
+	}
+	if err := b.finish(); err != nil {
+		return 0, err
+	}
+	if b.info.Degraded != nil {
+		return 0, errDegraded
+	}
+	return n, io.EOF
+}

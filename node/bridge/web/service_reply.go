@@ -1,0 +1,70 @@
+package web
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// maxExcerpt is how much of an error's body goes into its message.
+const maxExcerpt = 1 << 10
+
+// head is how the reply to a forwarded request begins.
+func (s *Service) head(res *http.Response) *bytes.Buffer {
+	scrub(res.Header, ours)
+	for _, name := range []string{"Location", "Content-Location"} {
+		for i, reference := range res.Header[name] {
+			res.Header[name][i] = s.base.relocate(res.Request.URL, reference)
+		}
+	}
+	if s.base.prefix != "" {
+		res.Header.Set(headerBase, s.base.prefix)
+	}
+	return encodeHead(res)
+}
+
+// relay returns head and a short body as the reply. Any other it streams, each
+// piece as it arrives.
+func relay(call *node.Request, head *bytes.Buffer, res *http.Response) ([]byte, error) {
+	if whole(res) {
+		head.Grow(int(min(max(res.ContentLength, 0), maxWhole)) + bytes.MinRead)
+		_, err := head.ReadFrom(res.Body)
+		return head.Bytes(), err
+	}
+	_, err := io.Copy(call, io.MultiReader(head, res.Body))
+	return nil, err
+}
+
+// errorOf is the error of a plain call that got anything but 2xx.
+func errorOf(res *http.Response) error {
+	err := fmt.Errorf("the service answered HTTP %d%s", res.StatusCode, excerpt(res))
+	if res.StatusCode/100 == 4 {
+		return node.BadRequest(err)
+	}
+	return err
+}
+
+func excerpt(res *http.Response) string {
+	text, _ := io.ReadAll(io.LimitReader(res.Body, maxExcerpt)) // the status says enough
+	if text = bytes.TrimSpace(text); len(text) == 0 {
+		return ""
+	}
+	return ": " + string(text)
+}
+
+// waitOf reads Retry-After, which is seconds or a date.
+func waitOf(res *http.Response) time.Duration {
+	text, wait := res.Header.Get("Retry-After"), time.Duration(0)
+	if seconds, err := strconv.ParseUint(text, 10, 32); err == nil {
+		wait = time.Duration(seconds) * time.Second
+	} else if date, err := http.ParseTime(text); err == nil {
+		wait = time.Until(date)
+	}
+	return min(max(wait, retryAfter), protocol.MaxTimeout)
+}
