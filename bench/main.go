@@ -27,6 +27,7 @@ func scenarios() []scenario {
 	return []scenario{
 		{"calls", "echo calls beside grpc-go, NATS, JetStream, net/http and bare QUIC", calls},
 		{"streams", "32 B chunks beside grpc-go's server streams", streams},
+		{"http", "what two nodes add to an HTTP call", httpCalls},
 		{"lossy", "small calls beside a bulk transfer on a bad path (needs root, and ip)", lossy},
 		{"slow", "10,000 slow calls on one link", slowCalls},
 		{"peers", "1,000 connected peers", manyPeers},
@@ -49,6 +50,10 @@ func roles() map[string]role {
 		"crowd": asRole(beCrowd),
 		"agent": asRole(beAgent),
 		"fetch": asRole(fetchGigabyte),
+
+		"http-service": asRole(beHTTPService),
+		"http-node":    asRole(beHTTPNode),
+		"http-port":    asRole(beHTTPPort),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 )
@@ -16,9 +17,13 @@ func serveHTTP(ctx context.Context, s setup, ready func(string)) error {
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Handler: http.HandlerFunc(echoHTTP)}
-	context.AfterFunc(ctx, func() { _ = server.Close() })
 	ready("https://" + listener.Addr().String())
+	return serveUntil(ctx, listener, http.HandlerFunc(echoHTTP))
+}
+
+func serveUntil(ctx context.Context, listener net.Listener, h http.Handler) error {
+	server := &http.Server{Handler: h}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}

@@ -11,8 +11,22 @@ import (
 	"github.com/wilco-p2p/wilco/node"
 )
 
-// serveWilco uses the public API, and default settings.
 func serveWilco(ctx context.Context, s setup, ready func(string)) error {
+	return serveOps(ctx, s, map[string]node.Handler{
+		"echo": func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil },
+		"stream": func(_ context.Context, req *node.Request) ([]byte, error) {
+			return nil, sendChunks(req.Body, req.Send)
+		},
+		"sleep": func(ctx context.Context, req *node.Request) ([]byte, error) {
+			d, err := time.ParseDuration(string(req.Body))
+			sleep(ctx, d)
+			return req.Body, err
+		},
+	}, ready)
+}
+
+// serveOps uses the public API, and default settings.
+func serveOps(ctx context.Context, s setup, ops map[string]node.Handler, ready func(string)) error {
 	cfg := node.Config{Listen: []string{s.listenAddr()}, Allow: s.Callers}
 	if s.System == wilcoDisk {
 		cfg.Dir = s.Dir
@@ -22,15 +36,9 @@ func serveWilco(ctx context.Context, s setup, ready func(string)) error {
 		return err
 	}
 	defer n.Close()
-	n.Handle("echo", func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil })
-	n.Handle("stream", func(_ context.Context, req *node.Request) ([]byte, error) {
-		return nil, sendChunks(req.Body, req.Send)
-	})
-	n.Handle("sleep", func(ctx context.Context, req *node.Request) ([]byte, error) {
-		d, err := time.ParseDuration(string(req.Body))
-		sleep(ctx, d)
-		return req.Body, err
-	})
+	for op, h := range ops {
+		n.Handle(op, h)
+	}
 	if err := n.Start(ctx); err != nil {
 		return err
 	}
