@@ -64,7 +64,7 @@ func (a *app) commands() []*cobra.Command {
 
 		a.findsPeers(a.doctorCommand()),
 
-		a.forwardCommand(),
+		a.findsPeers(a.forwardCommand()),
 
 		a.versionCommand(),
 	}

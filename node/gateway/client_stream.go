@@ -39,9 +39,7 @@ func (c *Client) follow(ctx context.Context, method, path string, q *Request, w 
 	if ctx.Err() != nil {
 		return Info{}, q.Unsent(refused(node.ErrCancelled, "%v", context.Cause(ctx)))
 	}
-	if deadline, ok := ctx.Deadline(); ok && (q.Timeout == 0 || time.Until(deadline) < q.Timeout) {
-		q.Timeout = max(time.Until(deadline), time.Millisecond)
-	}
+	q.limitTo(ctx)
 	line, hangUp := outlast(ctx)
 	defer hangUp(nil)
 	// A frozen node must not hold the caller past its timeout. Once the reply
@@ -65,6 +63,13 @@ func (c *Client) follow(ctx context.Context, method, path string, q *Request, w 
 		return err
 	}, progress)
 	return info, q.name(err, info.ID)
+}
+
+// limitTo makes q's timeout no longer than ctx's.
+func (q *Request) limitTo(ctx context.Context) {
+	if deadline, ok := ctx.Deadline(); ok && (q.Timeout == 0 || time.Until(deadline) < q.Timeout) {
+		q.Timeout = max(time.Until(deadline), time.Millisecond)
+	}
 }
 
 // cancelWhenDone cancels a stream, over line, once ctx ends. Its stop waits for

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -12,20 +13,24 @@ func (g *Gateway) Call(ctx context.Context, q Request, w io.Writer, progress fun
 	if err := q.Check(); err != nil {
 		return Info{}, err
 	}
+	q.limitTo(ctx)
 	calling, end, err := g.contextFor(&q)
 	if err != nil {
 		return Info{}, err
 	}
 	defer end(nil)
-	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
+	passCancel := func() {
+		if errors.Is(ctx.Err(), context.Canceled) {
+			end(context.Cause(ctx))
+		}
+	}
+	defer context.AfterFunc(ctx, passCancel)()
 	var info node.Info
 	opts := append(append(q.options(), report(&info)...), node.Progress(func(e node.Event) {
 		if event, ok := progressOf(e); ok && progress != nil {
 			progress(event)
 		}
-		if ctx.Err() != nil { // no further attempt leaves once progress has cancelled
-			end(context.Cause(ctx))
-		}
+		passCancel() // before another attempt can leave
 	}))
 	for chunk, failure := range g.node.Stream(calling, q.Peer, q.Op, q.Body, opts...) {
 		if err = failure; err != nil {

@@ -2,6 +2,7 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,7 +116,11 @@ func (c *call) finish() error {
 
 func (c *call) invalid(err error) error {
 	c.Close()
-	return &node.Error{Code: node.ErrInvalidReply, Ran: node.RanYes, Peer: c.q.Peer, Op: c.q.Op, ID: c.info.ID, Message: err.Error()}
+	ran := node.RanYes
+	if c.info.Degraded != nil { // the reply is a fallback's
+		ran = cmp.Or(c.info.Degraded.Ran, node.RanUnknown)
+	}
+	return &node.Error{Code: node.ErrInvalidReply, Ran: ran, Peer: c.q.Peer, Op: c.q.Op, ID: c.info.ID, Message: err.Error()}
 }
 
 // response is the service's. Its Body must be closed.
@@ -162,12 +167,14 @@ func (c *call) response() (*response, error) {
 
 // explain is the call's own error, if that is what made the reply unreadable.
 func (c *call) explain(unreadable error) error {
+	ending := c.req.Context().Err() != nil
 	select {
 	case <-c.ended:
-		if c.Close(); c.err != nil {
-			return c.err
-		}
+		ending = true
 	default:
+	}
+	if c.Close(); ending && c.err != nil {
+		return c.err
 	}
 	return c.invalid(unreadable)
 }

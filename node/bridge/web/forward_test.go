@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strconv"
 	"strings"
@@ -181,6 +182,21 @@ func TestHangingUpCancelsARequestUnlessItHasAKey(t *testing.T) {
 		r.want(r.ask("GET", "/", "", "Idempotency-Key: k"), http.StatusOK, "one two")
 		r.wantServed(2)
 	})
+}
+
+func TestAPortThatIsStoppingSaysThatItCancelled(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	r := newRig(t, "", func(_ http.ResponseWriter, req *http.Request) {
+		stop()
+		<-req.Context().Done()
+	})
+	w := httptest.NewRecorder()
+	req := httptest.NewRequestWithContext(ctx, "GET", "/", nil)
+	req.Host = "localhost"
+	r.port.Config.Handler.ServeHTTP(w, req)
+	if body := w.Body.String(); !strings.Contains(body, `"code":"cancelled"`) || strings.Contains(body, `"ran":"no"`) {
+		t.Fatalf("got %d %s", w.Code, body)
+	}
 }
 
 func TestA429ReachesTheClientAndLeavesItsKeyUnused(t *testing.T) {
