@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -61,7 +62,8 @@ func (b *bench) onLoopback(ctx context.Context, system string, l load) (sample, 
 // hold runs each contest in interleaved rounds, and reports the medians.
 func (b *bench) hold(ctx context.Context, contests []contest, measure func(context.Context, string, load) (sample, error)) error {
 	for _, c := range contests {
-		if !strings.Contains(c.name+"$", b.only) {
+		c.systems = slices.DeleteFunc(slices.Clone(c.systems), func(s string) bool { return !b.only.MatchString(c.name + ": " + s) })
+		if len(c.systems) == 0 {
 			continue
 		}
 		samples := make(map[string][]sample)
@@ -80,6 +82,9 @@ func (b *bench) hold(ctx context.Context, contests []contest, measure func(conte
 			fmt.Printf("  %-14s %9.0f a second   p50 %-10v p99 %v\n", system, s.Rate, s.P50.Round(time.Microsecond), s.P99.Round(time.Microsecond))
 		}
 		for _, r := range c.ratios {
+			if samples[r.ours] == nil || samples[r.theirs] == nil {
+				continue
+			}
 			what := strings.TrimSpace(fmt.Sprintf("%s / %s %s", r.ours, r.theirs, r.by))
 			b.note(c.name, what, r.of(medianOf(samples[r.ours]))/r.of(medianOf(samples[r.theirs])), times, r.target)
 		}

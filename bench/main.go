@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"time"
 )
@@ -61,7 +62,7 @@ func roles() map[string]role {
 type bench struct {
 	rounds  int
 	cell    time.Duration
-	only    string
+	only    *regexp.Regexp
 	profile string
 	dir     string
 	report
@@ -84,7 +85,8 @@ func run() (err error) {
 	b := new(bench)
 	flag.IntVar(&b.rounds, "rounds", 5, "interleaved rounds, of which the median counts")
 	flag.DurationVar(&b.cell, "cell", 1500*time.Millisecond, "how long one system is measured in one round")
-	flag.StringVar(&b.only, "only", "", "run only the loads whose name contains this")
+	b.only = regexp.MustCompile("")
+	flag.TextVar(b.only, "only", b.only, "measure only the cells whose \"load: system\" matches this `regexp`")
 	flag.StringVar(&b.profile, "profile", "", "write each child's CPU profile to this `directory`")
 	chart := flag.String("chart", "", "draw the ratios in this SVG `file`")
 	list := flag.Bool("list", false, "name the scenarios")
