@@ -185,7 +185,12 @@ func (d *disk) Tidy(ctx context.Context, changes iter.Seq[Change]) error {
 	if err := d.db.Err(); err != nil {
 		return err // or slots would pile up unwritten
 	}
-	return applyEach(ctx, d, changes)
+	for c := range changes {
+		if _, err := d.Update(ctx, c); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *disk) Unfinished(context.Context) ([]Record, error) {

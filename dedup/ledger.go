@@ -42,6 +42,8 @@ type Request struct {
 	Transactional bool
 	// Remaining is the time to the caller's deadline, before any cap.
 	Remaining time.Duration
+	// Arrived is shown to people as the start. Zero is now.
+	Arrived time.Time
 	// Run may be nil.
 	Run Stopper
 }
@@ -97,7 +99,7 @@ func (l *Ledger) Claim(ctx context.Context, req *Request) (Claim, *Record, error
 	step, err := l.update(ctx, Change{Key: req.Key, Run: req.Run, verb: verbClaim, remaining: req.Remaining, with: Record{
 		Op: req.Op, Fingerprint: req.Fingerprint, Kind: req.Kind,
 		Idempotent: req.Idempotent, Transactional: req.Transactional,
-		Started: wallClock(), Fence: newFence(),
+		Started: wallClock(req.Arrived), Fence: newFence(),
 	}})
 	if err != nil {
 		return Claim{}, nil, err
@@ -143,7 +145,7 @@ func (l *Ledger) Interrupt(ctx context.Context, claim Claim) error {
 func (l *Ledger) Cancel(ctx context.Context, key Key, c *protocol.Cancel) (*Record, error) {
 	reason := protocol.Clip(c.Reason)
 	rec, err := l.updated(ctx, Change{Key: key, verb: verbCancel, remaining: c.Remaining.Duration(), with: Record{
-		Kind: c.Kind, Started: wallClock(), Fence: newFence(),
+		Kind: c.Kind, Started: wallClock(time.Time{}), Fence: newFence(),
 		Outcome: Outcome{Fault: &protocol.Fault{Message: reason}},
 	}})
 	if shared, ok := l.store.(SharedStore); ok && rec != nil && rec.State == Running {
@@ -226,4 +228,9 @@ func (l *Ledger) blame(err error) error {
 // newFence is never zero, which is the fence of a Claim that was never given.
 func newFence() uint64 { return rand.Uint64() | 1 } //nolint:gosec // unique, not secret
 
-func wallClock() time.Time { return time.Now().Round(0) }
+func wallClock(t time.Time) time.Time {
+	if t.IsZero() {
+		t = time.Now()
+	}
+	return t.Round(0)
+}

@@ -19,7 +19,10 @@ func NewMemory(options Options) *Ledger {
 // NewMemoryStore returns the store of NewMemory, for another store to build on.
 func NewMemoryStore() Store { return &memory{id: protocol.NewID(), opened: time.Now()} }
 
-// memory is a Store that allocates once per record.
+// maxSpare is how many forgotten entries wait to be used again: a few FORGETs' worth.
+const maxSpare = 1024
+
+// memory is a Store that, in steady traffic, allocates nothing.
 type memory struct {
 	id     protocol.ID
 	opened time.Time
@@ -28,6 +31,8 @@ type memory struct {
 	entries table[*entry]
 	mortal  expiryHeap
 	tally   Tally
+	absent  Record // never changes
+	spare   []*entry
 }
 
 type entry struct {
@@ -43,11 +48,16 @@ func (m *memory) Update(_ context.Context, c Change) (Step, error) {
 	now := m.now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	e, before := m.entries.get(c.Key), &Record{}
+	return m.apply(&c, now)
+}
+
+// apply needs mu.
+func (m *memory) apply(c *Change, now Instant) (step Step, err error) {
+	e, before := m.entries.get(c.Key), &m.absent
 	if e != nil {
 		before = &e.Record
 	}
-	step, err := c.Apply(before, now, &m.tally)
+	step, err = c.Apply(before, now, &m.tally)
 	if err == nil && step.Write {
 		m.tally.Add(c.Caller, Growth(before, &step.After))
 		m.replace(e, &step.After)
@@ -57,7 +67,7 @@ func (m *memory) Update(_ context.Context, c Change) (Step, error) {
 
 func (m *memory) replace(e *entry, with *Record) {
 	if e == nil {
-		e = new(entry)
+		e = m.newEntry()
 		m.entries.put(with.Key, e)
 	} else if e.Mortal() {
 		heap.Remove(&m.mortal, e.place)
@@ -67,11 +77,36 @@ func (m *memory) replace(e *entry, with *Record) {
 		heap.Push(&m.mortal, e)
 	} else if e.State == Absent {
 		m.entries.remove(e.Key)
+		if len(m.spare) < maxSpare {
+			m.spare = append(m.spare, e)
+		}
 	}
 }
 
-func (m *memory) Tidy(ctx context.Context, changes iter.Seq[Change]) error {
-	return applyEach(ctx, m, changes)
+func (m *memory) newEntry() (e *entry) {
+	last := len(m.spare) - 1
+	if last < 0 {
+		return new(entry)
+	}
+	e, m.spare[last], m.spare = m.spare[last], nil, m.spare[:last]
+	return e
+}
+
+func (m *memory) Tidy(_ context.Context, changes iter.Seq[Change]) error {
+	const turn = 256 // changes, before others get the lock
+	now, done := m.now(), 0
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for c := range changes {
+		if _, err := m.apply(&c, now); err != nil {
+			return err
+		}
+		if done++; done%turn == 0 {
+			m.mu.Unlock()
+			m.mu.Lock() //nolint:gocritic,staticcheck // a waiter may cut in
+		}
+	}
+	return nil
 }
 
 func (m *memory) Due(_ context.Context, limit int) ([]Key, error) {
@@ -96,11 +131,17 @@ func (m *memory) Stats() Stats {
 func (m *memory) Close() error { return nil }
 
 // expiryHeap has the entry that expires first on top.
-type expiryHeap []*entry
+type expiryHeap []mortal
+
+// mortal repeats its entry's expiry, so that ordering the heap reads only the heap.
+type mortal struct {
+	expires Instant
+	*entry
+}
 
 // appendDue walks down from place for as long as entries are due.
 func (h expiryHeap) appendDue(due []Key, place int, now Instant, limit int) []Key {
-	if place >= len(h) || len(due) == limit || h[place].Expires > now {
+	if place >= len(h) || len(due) == limit || h[place].expires > now {
 		return due
 	}
 	due = h.appendDue(append(due, h[place].Key), 2*place+1, now, limit)
@@ -108,7 +149,7 @@ func (h expiryHeap) appendDue(due []Key, place int, now Instant, limit int) []Ke
 }
 
 func (h expiryHeap) Len() int           { return len(h) }
-func (h expiryHeap) Less(i, j int) bool { return h[i].Expires < h[j].Expires }
+func (h expiryHeap) Less(i, j int) bool { return h[i].expires < h[j].expires }
 
 func (h expiryHeap) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
@@ -118,7 +159,7 @@ func (h expiryHeap) Swap(i, j int) {
 func (h *expiryHeap) Push(x any) {
 	e, _ := x.(*entry)
 	e.place = len(*h)
-	*h = append(*h, e)
+	*h = append(*h, mortal{e.Expires, e})
 }
 
 func (h *expiryHeap) Pop() any {

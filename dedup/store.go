@@ -40,13 +40,3 @@ type SharedStore interface {
 type Stopper interface {
 	Stop(cause error)
 }
-
-// applyEach is Tidy for a store that gains nothing from batches.
-func applyEach(ctx context.Context, s Store, changes iter.Seq[Change]) error {
-	for c := range changes {
-		if _, err := s.Update(ctx, c); err != nil {
-			return err
-		}
-	}
-	return nil
-}

@@ -181,7 +181,7 @@ func (c *call) ask(ctx context.Context) *protocol.Fault {
 	if setback != nil {
 		return setback
 	}
-	now := time.Now()
+	now := nowAfter(c.start)
 	if ctx.Err() != nil || !now.Before(c.deadline) {
 		<-ctx.Done() // its timer is due
 		return c.expired(ctx)
@@ -244,7 +244,7 @@ func (c *call) requesting() bool { return c.purpose == toRun && !c.tally.held &&
 func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []byte) {
 	r := &c.request
 	r.Ledger, r.Remaining = c.tally.ledger, protocol.ToMillis(c.deadline.Sub(now))
-	if c.tally.open() && c.overslept(link.Hello(), now) {
+	if c.tally.open() && c.overslept(link.Hello()) {
 		// The record may have expired, so a REQUEST could run again and a CANCEL
 		// could bury what ran.
 		c.purpose, r.Remaining = max(c.purpose, toFollow), 0
@@ -265,7 +265,7 @@ func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []
 
 // overslept reports whether, by the wall clock, the receiver need no longer
 // remember the request. The deadline misses that if this machine was asleep.
-func (c *call) overslept(hello *protocol.Hello, now time.Time) bool {
+func (c *call) overslept(hello *protocol.Hello) bool {
 	remembered := c.deadline.Sub(c.start) + cmp.Or(hello.Retention.Grace.Duration(), protocol.DefaultGrace)/2
 	switch keys := cmp.Or(hello.Retention.Keys.Duration(), protocol.DefaultKeyRetention); c.request.Kind {
 	case protocol.KindKey:
@@ -274,5 +274,5 @@ func (c *call) overslept(hello *protocol.Hello, now time.Time) bool {
 		remembered += keys
 	case protocol.KindCall:
 	}
-	return c.node.cfg.Env.Wall(now).Sub(c.wallStart) > remembered
+	return c.node.cfg.Env.Wall(time.Now()).Sub(c.wallStart) > remembered
 }

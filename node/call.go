@@ -17,7 +17,9 @@ import (
 // Cancelling ctx cancels the remote work. Made with a handler's context, the
 // call inherits its deadline, trace and cancel.
 func (n *Node) Call(ctx context.Context, peer, op string, body []byte, opts ...CallOption) ([]byte, error) {
-	reply, err := n.routedCall(peer, op, body, opts).perform(ctx)
+	c := n.routedCall(peer, op, body, opts)
+	reply, err := c.perform(ctx)
+	c.recycle()
 	if err != nil {
 		return nil, err
 	}
@@ -84,14 +86,26 @@ const (
 const callerOwnsBody = 16 << 10
 
 func (n *Node) newCall(peer, op string, body []byte, opts []CallOption) *call {
-	c := &call{node: n, peer: peer, body: body, start: time.Now()}
+	c, _ := n.spareCalls.Get().(*call)
+	if c == nil {
+		c = &call{box: mailbox{wake: make(chan struct{}, 1)}}
+	}
+	c.node, c.peer, c.body, c.start = n, peer, body, time.Now()
 	c.wallStart = n.cfg.Env.Wall(c.start)
 	c.request.Op = op
-	c.box.wake = make(chan struct{}, 1)
 	c.box.room = 4 * max(n.cfg.Limits.Body, protocol.DefaultMaxBody)
 	c.seat.group, c.breaker = n.groups[peer], n.breaker
 	c.apply(opts)
 	return c
+}
+
+// recycle offers a call that is over to the next one, unless another goroutine
+// may still hold it: a hedge, or a reader that is part way through an answer.
+func (c *call) recycle() {
+	if n := c.node; c.plan == nil && c.box.visitors.Load() == 0 {
+		*c = call{box: mailbox{wake: c.box.wake}} // a stray signal in wake is harmless
+		n.spareCalls.Put(c)
+	}
 }
 
 func (c *call) apply(opts []CallOption) {

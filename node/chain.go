@@ -40,6 +40,10 @@ func (c *call) inherit(ctx context.Context, parent *run) *protocol.Fault {
 	return nil
 }
 
+// nowAfter is time.Now for half the price: it reads only the monotonic clock,
+// and so knows nothing of a jump of the wall clock since t.
+func nowAfter(t time.Time) time.Time { return t.Add(time.Since(t)) }
+
 func earlier(a, b time.Time) time.Time {
 	if b.Before(a) {
 		return b

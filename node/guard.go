@@ -181,7 +181,7 @@ func (c *call) settle(reach, work policy.Verdict) {
 		return
 	}
 	c.pass = pass{}
-	now := time.Now()
+	now := nowAfter(c.start)
 	c.node.breakerChanged(p.from, "", p.from.reach.Record(p.reach, reach, cmp.Or(c.node.breaker, c.breaker), now))
 	c.node.breakerChanged(p.from, c.request.Op, p.op.Record(p.work, work, c.breaker, now))
 }

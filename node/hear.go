@@ -78,7 +78,7 @@ func (c *call) hearBroken(f *protocol.Fault) (*protocol.Fault, bool) {
 func (c *call) hearSetback(n *news) *protocol.Fault {
 	switch {
 	case n.lost != nil:
-		c.session = nil
+		c.leaveQuietly()
 		if c.node.life.Err() != nil {
 			return protocol.Faultf(ErrClosed, RanNo, "%s", errClosed.Message)
 		}

@@ -15,6 +15,8 @@ type mailbox struct {
 	wake chan struct{} // holds one signal
 	// room is the most that unread chunks may cost.
 	room int
+	// visitors counts the readers that have found this mailbox, and not yet left it.
+	visitors atomic.Int32
 	// told is the latest ACCEPTED. Unlike a chunk, it shows that the run is not over.
 	told atomic.Pointer[protocol.Accepted]
 

@@ -32,18 +32,19 @@ type Node struct {
 	budget  *policy.BudgetRules  // nil if off
 	replies policy.Replies
 
-	ops       operations
-	peers     peers
-	door      door
-	runs      runs
-	inFlight  inFlight
-	workers   workers
-	observers observers
-	calls     calls
-	courier   courier
-	inquirers inquirers
-	askers    atomic.Uint64
-	cancels   atomic.Int64 // being delivered
+	ops        operations
+	peers      peers
+	door       door
+	runs       runs
+	inFlight   inFlight
+	workers    workers
+	observers  observers
+	calls      calls
+	courier    courier
+	inquirers  inquirers
+	spareCalls sync.Pool // of *call
+	askers     atomic.Uint64
+	cancels    atomic.Int64 // being delivered
 
 	// life ends when the node closes, and with it the goroutines in background.
 	life       context.Context
@@ -85,7 +86,6 @@ func New(cfg Config) (*Node, error) {
 		return nil, errors.Join(err, n.unlock())
 	}
 	n.runs.init()
-	n.workers.init()
 	n.door.init(n)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.closeOnce = sync.OnceValue(n.close)

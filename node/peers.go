@@ -105,7 +105,7 @@ func (p *peers) known(peer transport.PeerID) bool {
 
 func (p *peers) resolve(peer string) (*target, error) {
 	r := p.roster.Load()
-	if t, ok := r.targets.Get(peer); ok {
+	if t, ok := r.targets.Peek(peer); ok {
 		return t, nil
 	}
 	addr, err := r.address(peer)

@@ -20,7 +20,8 @@ type question struct {
 	fingerprint protocol.Fingerprint
 	arrived     time.Time
 	cost        int
-	unread      bool // the body was discarded
+	unread      bool      // the body was discarded
+	behind      *question // in the workers' queue
 }
 
 func (s *session) key(id ID) dedup.Key { return dedup.Key{Caller: s.peer, ID: id} }

@@ -10,12 +10,8 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
-const (
-	// prompt is how soon a result must come to spare the ACCEPTED (spec R11).
-	prompt = 50 * time.Millisecond
-	// maxFollowers bounds those who wait on one run.
-	maxFollowers = 4096
-)
+// maxFollowers bounds those who wait on one run.
+const maxFollowers = 4096
 
 // stage is how far a run has come. It only advances.
 type stage uint8
@@ -38,6 +34,7 @@ type run struct {
 	pool      *pool      // nil if op is
 	deadline  time.Time
 	token     uint64 // guarded by the table of runs
+	youth     youth  // likewise
 	public    Request
 
 	mu        sync.Mutex

@@ -16,6 +16,7 @@ type runs struct {
 	// byToken holds the runs that have made calls, by their token in the path.
 	byToken map[uint64]*run
 	peak    int
+	young   young
 	// slots holds the outbound pools that calls are in, by their token in the path.
 	slots map[uint64]*pool
 }
@@ -34,6 +35,10 @@ func (t *runs) enter(q *question) (r *run, first bool) {
 	}
 	t.byKey[fresh.key] = fresh
 	t.peak = max(t.peak, len(t.byKey))
+	if q.request != nil {
+		t.young.add(fresh)
+		t.watchYoung()
+	}
 	return fresh, true
 }
 
@@ -42,6 +47,7 @@ func (t *runs) remove(r *run) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.byKey, r.key)
+	t.young.remove(r)
 	if r.token != 0 {
 		delete(t.byToken, r.token)
 	}

@@ -13,8 +13,6 @@ import (
 // serve takes a REQUEST from the ledger's door to its result: find a slot,
 // claim, run the handler, record, deliver.
 func (r *run) serve() {
-	timer := time.AfterFunc(prompt, r.announce)
-	defer timer.Stop()
 	// With a slot free, the claim is the look-up. Otherwise the look-up comes
 	// first, so that a duplicate is never refused (spec R5).
 	if refusal := r.screen(); refusal != nil || !r.pool.TryAcquire() {
@@ -25,7 +23,7 @@ func (r *run) serve() {
 	n := r.node
 	claim, record, err := n.ledger.Claim(n.life, &dedup.Request{
 		Key: r.key, Op: r.op.Name, Fingerprint: r.fingerprint, Kind: r.request.Kind,
-		Idempotent: r.op.Idempotent, Remaining: r.request.Remaining.Duration(), Run: r,
+		Idempotent: r.op.Idempotent, Remaining: r.request.Remaining.Duration(), Arrived: r.arrived, Run: r,
 	})
 	switch {
 	case err != nil:
@@ -162,7 +160,7 @@ func (r *run) refuse(f *protocol.Fault) {
 
 // work runs the handler under a claim, and holds a slot until it returns.
 func (r *run) work(claim dedup.Claim) {
-	began := time.Now()
+	began := nowAfter(r.arrived)
 	if err := r.begin(began); err != nil {
 		r.pool.Release(0)
 		r.forgo(claim, err)

@@ -43,6 +43,7 @@ func newSession(n *Node, link *transport.Link) *session {
 
 // Receive implements transport.Receiver.
 func (s *session) Receive(f protocol.Frame, body *transport.Body) {
+	var m *mailbox
 	var err error
 	switch f := f.(type) {
 	case *protocol.Request:
@@ -60,17 +61,20 @@ func (s *session) Receive(f protocol.Frame, body *transport.Body) {
 			s.node.ledger.Forget(s.peer, f)
 		}
 	case *protocol.Accepted:
-		if m := s.mailbox(asker{f.ID, f.Asker}); m != nil {
+		if m = s.visit(asker{f.ID, f.Asker}); m != nil {
 			m.onAccepted(f)
 		}
 	case *protocol.Chunk:
-		if m := s.mailbox(asker{f.ID, f.Asker}); m != nil {
+		if m = s.visit(asker{f.ID, f.Asker}); m != nil {
 			err = m.onChunk(s, f, body)
 		}
 	case *protocol.Result:
-		if m := s.mailbox(asker{f.ID, f.Asker}); m != nil {
+		if m = s.visit(asker{f.ID, f.Asker}); m != nil {
 			err = m.onResult(f, body)
 		}
+	}
+	if m != nil {
+		m.visitors.Add(-1)
 	}
 	if err != nil {
 		s.link.Close(err)
@@ -93,10 +97,15 @@ func (s *session) Closed(err error) {
 	s.node.emit(&Event{Kind: EventUnlinked, Peer: s.peer, Err: &Error{Code: f.Code, Message: f.Message}})
 }
 
-func (s *session) mailbox(a asker) *mailbox {
+// visit finds a's mailbox, if it is waiting, and counts the reader as a visitor.
+func (s *session) visit(a asker) *mailbox {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.waiting[a]
+	m := s.waiting[a]
+	if m != nil {
+		m.visitors.Add(1)
+	}
+	return m
 }
 
 // join routes a's answers to m, unless the link has closed.

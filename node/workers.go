@@ -2,91 +2,100 @@ package node
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 // idleWorkers is the longest that a worker waits for another question.
 const idleWorkers = time.Second
 
-// workers answers each question on a goroutine of its own, and reuses them,
-// because growing a fresh stack costs more than a small call.
+// workers answer questions. Any answer may block, so while a question waits, one
+// worker is always on its way to the queue, and calls the next as it arrives.
+// But a worker that finishes first takes the question itself. Quick handlers
+// thus share a few warm goroutines, and each slow one has its own.
 type workers struct {
-	next   chan *question // unbuffered, so a send succeeds only to an idle worker; nil dismisses it
-	timer  *time.Timer
-	timing atomic.Bool
-
-	mu     sync.RWMutex // held for writing to close next
-	closed bool
+	mu         sync.Mutex
+	head, tail *question
+	summoned   bool        // a worker is on its way
+	idle       []chan bool // true summons one, and false dismisses it
+	dismissal  *time.Timer // runs while any is idle
+	closed     bool
 }
 
-func (w *workers) init() {
-	w.next = make(chan *question)
-	w.timer = time.AfterFunc(time.Hour, w.dismissIdle)
-	w.timer.Stop()
-}
-
-// answer is called only by links, which close before the workers do.
 func (w *workers) answer(q *question) {
-	select {
-	case w.next <- q:
-	default:
-		go w.work(q)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.head == nil {
+		w.head = q
+	} else {
+		w.tail.behind = q
 	}
+	w.tail = q
+	w.summon()
 }
 
-func (w *workers) work(q *question) {
-	for ; q != nil; q = <-w.next {
-		q.answer()
-		if !w.timing.Load() && !w.timing.Swap(true) {
-			w.timer.Reset(idleWorkers)
+// summon needs w.mu.
+func (w *workers) summon() {
+	if w.summoned {
+		return
+	}
+	w.summoned = true
+	last := len(w.idle) - 1
+	if last < 0 {
+		go w.work(make(chan bool, 1))
+		return
+	}
+	w.idle[last] <- true
+	w.idle = w.idle[:last]
+}
+
+func (w *workers) work(bell chan bool) {
+	for wanted := true; wanted; wanted = <-bell {
+		for q := w.take(bell, true); q != nil; q = w.take(bell, false) {
+			q.answer()
 		}
 	}
+}
+
+// take returns the next question. If there is none the worker is to wait for its bell.
+func (w *workers) take(bell chan bool, arriving bool) *question {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if arriving {
+		w.summoned = false
+	}
+	q := w.head
+	switch {
+	case q == nil && w.closed:
+		bell <- false
+	case q == nil:
+		if w.idle = append(w.idle, bell); w.dismissal == nil {
+			w.dismissal = time.AfterFunc(idleWorkers, w.dismissIdle)
+		}
+	case q.behind == nil:
+		w.head, w.tail = nil, nil
+	default:
+		w.head, q.behind = q.behind, nil
+		w.summon()
+	}
+	return q
 }
 
 func (w *workers) dismissIdle() {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	w.timing.Store(false)
-	for !w.closed {
-		select {
-		case w.next <- nil:
-		default:
-			return
-		}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, bell := range w.idle {
+		bell <- false
 	}
+	if w.dismissal != nil {
+		w.dismissal.Stop()
+	}
+	w.idle, w.dismissal = nil, nil
 }
 
 // close dismisses the idle workers, and the others when they finish.
 func (w *workers) close() {
 	w.mu.Lock()
-	defer w.mu.Unlock()
 	w.closed = true
-	w.timing.Store(true)
-	w.timer.Stop()
-	close(w.next)
-}
-
-// tasks is a WaitGroup that may be added to while it is waited for.
-type tasks struct {
-	mu     sync.Mutex
-	closed bool
-	wg     sync.WaitGroup
-}
-
-// spawn runs f in a goroutine, unless closeAndWait has been called.
-func (g *tasks) spawn(f func()) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !g.closed {
-		g.wg.Go(f)
-	}
-	return !g.closed
-}
-
-func (g *tasks) closeAndWait() {
-	g.mu.Lock()
-	g.closed = true
-	g.mu.Unlock()
-	g.wg.Wait()
+	w.mu.Unlock()
+	w.dismissIdle()
 }
