@@ -174,6 +174,26 @@ async def test_a_chain_carries_deadline_trace_and_cancel(caller, receiver, to):
         assert (child.stopped, child.reason) == ("cancelled", "enough")
 
 
+@pytest.mark.parametrize("version, joined", [("00", False), ("01", True)])
+async def test_only_a_later_traceparent_may_have_more_fields(caller, receiver, to, version, joined):
+    async with Node(allow=[receiver.peer]) as last:
+        blocked, onward = Blocked(last), await last.listen()
+        receiver.handler("forward")(lambda request: receiver.call(onward, "block", parent=request))
+        caller.stream(to, "forward", traceparent=f"{version}-{'ab' * 16}-{'cd' * 8}-01-more")
+        assert ("ab" * 16 in (await blocked.requests.get()).traceparent) == joined
+
+
+async def test_a_ping_fits_a_small_body_limit(caller):
+    async with Node(allow=[caller.peer], max_body=8) as receiver:
+        blocked, to = Blocked(receiver), await receiver.listen()
+        call = caller.stream(to, "block", b"x")
+        await blocked.requests.get()
+        caller._dialled[to].ping()
+        assert await failure(caller.call(to, "missing")) == ("unknown_operation", "no")
+        blocked.release.set()
+        assert await call.read() == b"x"
+
+
 async def test_a_degraded_mark_travels_up_a_chain(caller, receiver, to):
     async with Node(allow=[receiver.peer]) as last:
         onward = await last.listen()

@@ -82,6 +82,11 @@ async def test_an_unknown_key_may_hold_no_tag_and_nothing_malformed(unknown):
         await read_all(ping_with(bytes.fromhex(unknown)))
 
 
+async def test_an_observed_address_must_be_text():
+    with pytest.raises(Fatal, match="not a valid str"):
+        await read_all(bytes.fromhex("01 000005 00000000 a2 0101 0c01"))
+
+
 @each("hashes", "keys")
 def test_key_id(vector):
     assert hashes.key_id(vector["op"], vector["key"]).hex() == vector["id"]

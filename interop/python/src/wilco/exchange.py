@@ -4,12 +4,13 @@ import asyncio
 import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 
 from . import frames, limits
 from .address import Address
 from .errors import RETRYABLE, CallError, Code, Fatal, Ran, clip
 from .evidence import Evidence
-from .frames import Answer, Fault, Id, Result
+from .frames import Answer, Fault, Forget, Question, Result
 from .inbox import Inbox
 from .link import Link
 from .plan import Plan
@@ -21,19 +22,19 @@ Connect = Callable[[Address], Awaitable[Link]]
 class Exchange:
     """Answers change its state as they arrive; `run` decides what to send next."""
 
-    def __init__(self, plan: Plan, asker: int, connect: Connect, max_held: int) -> None:
+    def __init__(self, plan: Plan, connect: Connect, max_held: int) -> None:
         self.inbox = Inbox()
         self.outcome: bytes | CallError | None = None  # what follows the chunks
         self.degraded: str | None = None
         self.readable = asyncio.Event()
-        self._plan, self._asker, self._connect, self._max_held = plan, asker, connect, max_held
+        self._plan, self._connect, self._max_held = plan, connect, max_held
+        self._request = plan.request  # gains a ledger with the first link
         self._began = now()
         self._timeout = asyncio.timeout_at(None)
         self._deadline = self._due(limits.TIMEOUT)
-        self._evidence = Evidence(plan.kind)
+        self._evidence = Evidence(plan.request.kind)
         self._changed = asyncio.Event()
         self._link: Link | None = None
-        self._ledger: Id | None = None
         self._idempotent = False
         self._accepted = self._ever_accepted = False
         self._heard = False  # whether the latest question has been answered
@@ -70,10 +71,11 @@ class Exchange:
     def acknowledge(self) -> None:
         self.inbox.unacked = 0
         if self._link and self.inbox.run:
-            self._link.send(frames.Ack(id=self._plan.id, run=self.inbox.run, next=self.inbox.read))
+            ack = frames.Ack(id=self._request.id, run=self.inbox.run, next=self.inbox.read)
+            self._link.send(ack)
 
     def error(self, fault: Fault, link: Link | None = None) -> CallError:
-        call, ran = f"{self._plan.op} at {self._plan.to}", self._evidence.ran(fault, link)
+        call, ran = f"{self._request.op} at {self._plan.to}", self._evidence.ran(fault, link)
         origin = fault.origin.code if fault.origin else None
         return CallError(call, fault.code, ran, fault.message, origin)
 
@@ -105,10 +107,11 @@ class Exchange:
         if self._over():
             return
         self._use(link)
-        if upload := self._ask(link, self._choose_ledger(link)):
+        self._choose_ledger(link)
+        if upload := self._ask(link):
             upload.add_done_callback(lambda _: self._changed.set())
             await self._until(lambda: self._heard or upload.done())
-        async with asyncio.timeout(limits.ATTEMPT_TIMEOUT + 4 * link.round_trip):
+        async with asyncio.timeout(limits.ATTEMPT_TIMEOUT):
             await self._until(lambda: self._heard)
         await self._until(lambda: self._refusal is not None)
 
@@ -130,7 +133,7 @@ class Exchange:
 
     def _use(self, link: Link | None) -> None:
         """Take answers from this link only. The last link is remembered for ACKs."""
-        key = self._plan.id, self._asker
+        key = self._request.id, self._request.asker
         if self._link:
             self._link.waiters.pop(key, None)
         if link:
@@ -140,77 +143,58 @@ class Exchange:
         timeout = default if self._plan.timeout is None else self._plan.timeout
         return self._began + min(timeout, limits.MAX_TIMEOUT)
 
-    def _choose_ledger(self, link: Link) -> Id:
+    def _choose_ledger(self, link: Link) -> None:
         """C2, and what the first HELLO says about the operation (C10)."""
         ledger = link.hello.ledger
         if not ledger:
             raise ConnectionError("the peer only makes calls")
-        if ledger == self._ledger:
-            return ledger
-        op = next((op for op in link.hello.ops if op.name == self._plan.op), None)
+        if ledger == self._request.ledger:
+            return
+        op = next((op for op in link.hello.ops if op.name == self._request.op), None)
         idempotent = bool(op and op.idempotent)
         repeatable = self._idempotent and idempotent and not self.inbox.read
         if self.outcome is not None or not (self._evidence.all_refused or repeatable):
             raise Fatal("ledger_changed", "the receiver lost its ledger: check whether it ran")
-        if not self._ledger and op and op.timeout:
+        if not self._request.ledger and op and op.timeout:
             self._deadline = self._due(op.timeout / 1000)
             self._timeout.reschedule(self._deadline)
         self._evidence.advertised_once_only = bool(op) and not (idempotent or self._idempotent)
-        self._ledger, self._idempotent, self._accepted = ledger, idempotent, False
-        return ledger
+        self._request = replace(self._request, ledger=ledger)
+        self._idempotent, self._accepted = idempotent, False
 
-    def _ask(self, link: Link, ledger: Id) -> asyncio.Task[None] | None:
+    def _ask(self, link: Link) -> asyncio.Task[None] | None:
         if self._cancelling is not None:
             self._send_cancel()
         elif self._accepted or self.inbox.read:
-            start, run = self.inbox.next, self.inbox.run
-            link.send(
-                frames.Attach(
-                    id=self._plan.id, asker=self._asker, ledger=ledger, next=start, run=run
-                )
-            )
+            link.send(self._question(frames.Attach, next=self.inbox.next, run=self.inbox.run))
             self.acknowledge()
         else:
-            return self._send_request(link, ledger)
+            return self._send_request(link)
         return None
 
-    def _send_request(self, link: Link, ledger: Id) -> asyncio.Task[None] | None:
-        plan, remaining = self._plan, millis(self._deadline - now())
-        if len(plan.body) > link.max_body:
-            message = f"a body of {len(plan.body)} bytes is over the limit of {link.max_body}"
+    def _send_request(self, link: Link) -> asyncio.Task[None] | None:
+        body, remaining = self._plan.body, millis(self._deadline - now())
+        if len(body) > link.max_body:
+            message = f"a body of {len(body)} bytes is over the limit of {link.max_body}"
             raise Fatal("too_large", message)
         if not remaining:
             raise Fatal("deadline", f"time ran out: {self._trouble}")
-        request = frames.Request(
-            id=plan.id,
-            asker=self._asker,
-            ledger=ledger,
-            op=plan.op,
-            remaining=remaining,
-            attempt=self._evidence.attempts + 1,
-            stamp=link.stamp,
-            hops=plan.hops,
-            kind=plan.kind,
-            traceparent=plan.traceparent,
-            tracestate=plan.tracestate,
-            path=plan.path,
-        )
-        upload = link.send(request, plan.body)
+        attempt = self._evidence.attempts + 1
+        request = replace(self._request, remaining=remaining, attempt=attempt, stamp=link.stamp)
+        upload = link.send(request, body)
         self._evidence.sent(link)
         self.inbox, self._result = Inbox(), None
         return upload
 
     def _send_cancel(self) -> None:
-        if self._link and self._ledger:
-            cancel = frames.Cancel(
-                id=self._plan.id,
-                asker=self._asker,
-                ledger=self._ledger,
-                reason=self._cancelling or "",
-                remaining=millis(self._deadline - now()),
-                kind=self._plan.kind,
-            )
-            self._link.send(cancel)
+        if self._link:
+            left, reason = millis(self._deadline - now()), self._cancelling
+            kind = self._request.kind
+            self._link.send(self._question(frames.Cancel, reason=reason, kind=kind, remaining=left))
+
+    def _question(self, frame: Callable[..., Question], **fields: object) -> Question:
+        request = self._request
+        return frame(id=request.id, asker=request.asker, ledger=request.ledger, **fields)
 
     # What arrives
 
@@ -282,8 +266,8 @@ class Exchange:
         fault = result.fault
         recorded = not fault or fault.code == "cancelled" or fault.ran == "yes"
         unsettled = fault and fault.code in ("interrupted", "gone")
-        if self._link and self._plan.kind == frames.CALL and recorded and not unsettled:
-            self._link.forget(self._plan.id, drop)
+        if self._link and self._request.kind == frames.CALL and recorded and not unsettled:
+            self._link.send(Forget(drop=result.id) if drop else Forget(bury=result.id))
 
     def _fail(self, code: Code, message: str) -> None:
         """End the call for a reason of our own, unless it has ended."""

@@ -59,6 +59,7 @@ class Hello(Map):
     trusted: Key[bool, 9] = False
     ops: Key[Sequence[Op], 10] = ()
     addrs: Key[Sequence[str], 11] = ()
+    observed: Key[str, 12] = ""
 
 
 class About(Map):

@@ -1,7 +1,7 @@
 """A link: the control stream, bulk streams, HELLO, stamps and liveness (§3)."""
 
 import asyncio
-import secrets
+from asyncio import StreamReader, StreamWriter
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -44,10 +44,9 @@ class Link:
         self._connection, self._host = connection, host
         self._opened = self._spoke = now()
         self._greeted = asyncio.Event()  # also set once the link is closed
-        self._control: asyncio.StreamWriter | None = None
+        self._control: StreamWriter | None = None
         self._streams: set[int] = set()  # those that are Wilco's
         self._bulk_slots = asyncio.Semaphore(limits.BULK_STREAMS)
-        self._forgets: list[tuple[Id, bool]] = []
         self._frames = 0
         self._tasks = Tasks()
         connection.stopped = self._stopped
@@ -56,10 +55,6 @@ class Link:
     def max_body(self) -> int:
         """The largest body that the peer takes."""
         return (self.hello.limits and self.hello.limits.body) or limits.BODY
-
-    @property
-    def round_trip(self) -> float:
-        return self._connection.quic_connection.get_statistics().smoothed_rtt or 0
 
     def made_at(self, stamp: int) -> float:
         """When one of our stamps was made."""
@@ -84,7 +79,6 @@ class Link:
             raise self.error
 
     def close(self, why: str) -> None:
-        self._send_forgets()
         self._fail(ConnectionError(why))
         self._connection.end(why)
 
@@ -103,22 +97,8 @@ class Link:
         self.send(replace(self._host.hello(self.peer), stamp=self._new_stamp()))
 
     def ping(self) -> None:
-        self.send(frames.Ping(nonce=secrets.randbits(32) + 1, stamp=self._new_stamp()), bytes(64))
-
-    def forget(self, request: Id, drop: bool) -> None:
-        """Add a request to the next FORGET (C7)."""
-        self._forgets.append((request, drop))
-        if len(self._forgets) == 1:
-            asyncio.get_running_loop().call_later(limits.FORGET_AFTER, self._send_forgets)
-        elif len(self._forgets) == limits.FORGET_BATCH:
-            self._send_forgets()
-
-    def _send_forgets(self) -> None:
-        batch, self._forgets = self._forgets, []
-        if batch:
-            drop = b"".join(request for request, drop in batch if drop)
-            bury = b"".join(request for request, drop in batch if not drop)
-            self.send(frames.Forget(drop=drop, bury=bury))
+        padding = bytes(min(64, self.max_body))  # P2, F3
+        self.send(frames.Ping(nonce=self._new_stamp() + 1, stamp=self._new_stamp()), padding)
 
     def _new_stamp(self) -> int:
         return int((now() - self._opened) * 1000)
@@ -154,17 +134,14 @@ class Link:
             self.close("the peer reset a stream")
 
     async def _open_control(self) -> None:
-        reader, writer = await quic.propose(self._connection)
-        self._take_control(writer)
-        await quic.confirm(reader)
-        await self._read_control(reader)
+        await self._serve_control(*await quic.propose(self._connection))
 
-    def _take_control(self, writer: asyncio.StreamWriter) -> None:
+    async def _serve_control(self, reader: StreamReader, writer: StreamWriter) -> None:
         self._control = writer
         self._streams.add(writer.get_extra_info("stream_id"))
         self.greet()
-
-    async def _read_control(self, reader: asyncio.StreamReader) -> None:
+        if self.dialled:
+            await quic.confirm(reader)
         await self._read(reader)
         if not self.error:
             self.close("the peer ended the control stream")
@@ -182,12 +159,11 @@ class Link:
         while True:
             self._spawn(partial(self._accept, *await self._connection.streams.get()))
 
-    async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _accept(self, reader: StreamReader, writer: StreamWriter) -> None:
         if not await quic.agree(reader, writer):
             return
         if not self._control and not self.dialled:
-            self._take_control(writer)
-            await self._read_control(reader)
+            await self._serve_control(reader, writer)
             return
         self._streams.add(stream_id := writer.get_extra_info("stream_id"))
         await self._greeted.wait()  # a bulk stream may overtake the HELLO
@@ -195,7 +171,7 @@ class Link:
         self._streams.remove(stream_id)
         writer.close()
 
-    async def _read(self, reader: asyncio.StreamReader) -> None:
+    async def _read(self, reader: StreamReader) -> None:
         while frame := await codec.read_header(reader, self._host.max_body):
             header, size = frame
             arrived = now()
@@ -206,7 +182,7 @@ class Link:
             if not self.error:
                 self._receive(header, body, arrived)
 
-    async def _read_body(self, reader: asyncio.StreamReader, header: Map, size: int) -> bytes:
+    async def _read_body(self, reader: StreamReader, header: Map, size: int) -> bytes:
         """Read a body, but keep it only if it has a use."""
         wanted = isinstance(header, frames.Request) and self._host.trusts(self.peer)
         if isinstance(header, Answer) and (waiter := self.waiters.get((header.id, header.asker))):

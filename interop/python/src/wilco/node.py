@@ -94,8 +94,8 @@ class Node:
         """Start a call whose reply is read piece by piece."""
         self._check_open()
         max_body = self._receiver.max_body
-        plan = make_plan(to, op, body, options)
-        exchange = Exchange(plan, next(self._askers), self._connect, 4 * max(max_body, limits.BODY))
+        plan = make_plan(to, op, body, next(self._askers), options)
+        exchange = Exchange(plan, self._connect, 4 * max(max_body, limits.BODY))
         task = self._tasks.spawn(exchange.run())
         task.add_done_callback(lambda _: exchange.close())
         if parent := options.get("parent"):  # H4

@@ -2,18 +2,17 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
 from . import frames, hashes, limits
 from .address import Address
-from .frames import Id, Kind
+from .frames import Id
 from .request import Request
 
 _OP = re.compile(r"[A-Za-z0-9._/:-]{1,128}")
 _TRACEPARENT = re.compile(
-    r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-([0-9a-f]{2})(?:-.*)?"
+    r"(?!ff|00.{54})[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-([0-9a-f]{2})(?:-.*)?"
 )
 
 
@@ -35,18 +34,12 @@ class Options(TypedDict, total=False):
 @dataclass(frozen=True)
 class Plan:
     to: Address
-    op: str
+    request: frames.Request  # all but its ledger, time, attempt and stamp
     body: bytes
-    id: Id
-    kind: Kind
     timeout: float | None
-    traceparent: str
-    tracestate: str = ""
-    hops: int = limits.HOPS
-    path: Sequence[int] = ()
 
 
-def make_plan(to: Address | str, op: str, body: bytes, options: Options) -> Plan:
+def make_plan(to: Address | str, op: str, body: bytes, asker: int, options: Options) -> Plan:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unknown option {unknown.pop()!r}")
     check_op(op)
@@ -55,15 +48,20 @@ def make_plan(to: Address | str, op: str, body: bytes, options: Options) -> Plan
         raise ValueError(f"the step {step!r} needs a parent, and cannot have a key as well")
     if "" in (key, step):
         raise ValueError("a key or a step cannot be empty")
-    request, kind = os.urandom(16), frames.CALL
+    request = frames.Request(id=Id(os.urandom(16)), asker=asker, op=op, ledger=Id(b""), attempt=0)
     if key:
-        request, kind = hashes.key_id(op, key), frames.KEY
+        request = replace(request, id=hashes.key_id(op, key), kind=frames.KEY)
     elif step and parent:
-        request, kind = hashes.step_id(parent.peer, parent.id, step), frames.KEY
+        request = replace(request, id=hashes.step_id(parent.peer, parent.id, step), kind=frames.KEY)
+    timeout = options.get("timeout")
+    if parent:
+        budget = parent.remaining - min(parent.remaining / 5, 30)
+        request = _inherit(request, parent)
+        timeout = budget if timeout is None else min(timeout, budget)
+    else:
+        request = replace(request, hops=limits.HOPS, traceparent=options.get("traceparent", ""))
     address = Address.parse(to) if isinstance(to, str) else to
-    timeout, traceparent = options.get("timeout"), options.get("traceparent", "")
-    plan = Plan(address, op, bytes(memoryview(body)), Id(request), kind, timeout, traceparent)
-    return _inherit(plan, parent) if parent else plan
+    return Plan(address, request, bytes(memoryview(body)), timeout)
 
 
 def check_op(op: str) -> None:
@@ -71,13 +69,11 @@ def check_op(op: str) -> None:
         raise ValueError(f"{op!r} is no operation name: use 1 to 128 of A-Z a-z 0-9 . _ - / :")
 
 
-def _inherit(plan: Plan, parent: Request) -> Plan:
-    budget = parent.remaining - min(parent.remaining / 5, 30)
+def _inherit(request: frames.Request, parent: Request) -> frames.Request:
     match = _TRACEPARENT.fullmatch(parent.traceparent)
     trace, flags = match.groups() if match else (parent.id.hex(), "00")
     return replace(
-        plan,
-        timeout=budget if plan.timeout is None else min(plan.timeout, budget),
+        request,
         hops=min(parent.hops, limits.HOPS) - 1,
         traceparent=f"00-{trace}-{os.urandom(8).hex()}-{flags}",
         tracestate=parent.tracestate,

@@ -12,7 +12,7 @@ from .ledger import Ledger
 from .link import Link
 from .record import Follower, Record
 from .request import Request
-from .tasks import Tasks, millis, now
+from .tasks import Tasks, millis
 
 Handler = Callable[[Request], Awaitable[bytes | None]]
 
@@ -115,9 +115,8 @@ class Receiver:
         record = self._claim(link, request, deadline, len(body))
         record.fingerprint = fingerprint
         record.answer(link, request, first=True)
-        self._tasks.spawn(
-            self._run(record, Request(record, request, body, deadline, self.max_body))
-        )
+        running = Request(record, request, body, deadline, self.max_body)
+        self._tasks.spawn(self._run(record, running))
 
     def _cancel(self, link: Link, cancel: frames.Cancel, record: Record | None, at: float) -> None:
         record = record or self._claim(link, cancel, _deadline(cancel, at), 0)
@@ -143,7 +142,7 @@ class Receiver:
         if not request.remaining:
             self._finish(record, Result(id=record.id, fault=_TOO_LATE))
             return
-        loop, task, started = asyncio.get_running_loop(), asyncio.current_task(), now()
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
         request.on_stop.add(task.cancel)
         record.stop = partial(request._stop, "cancelled")
@@ -159,8 +158,7 @@ class Receiver:
         announce.cancel()
         expire.cancel()
         meta = {} if request.degraded is None else {frames.DEGRADED: clip(request.degraded)}
-        worked = int((now() - started) * 1e6)
-        self._finish(record, Result(id=record.id, fault=fault, worked=worked, meta=meta), reply)
+        self._finish(record, Result(id=record.id, fault=fault, meta=meta), reply)
 
     def _finish(self, record: Record, result: Result, reply: bytes = b"") -> None:
         record.finish(result, reply)
@@ -189,9 +187,7 @@ def _fault(error: BaseException, request: Request, streamed: bool) -> Fault:
             return Fault(code=error.code, ran="yes", message=clip(str(error)))
         case CallError():
             origin = frames.Origin(code=error.origin or error.code)
-            return Fault(
-                code="failed", ran="yes", message="a call of its own failed", origin=origin
-            )
+            return Fault(code="failed", ran="yes", message="a child call failed", origin=origin)
         case asyncio.CancelledError():
             return Fault(code="failed", ran="yes", message="the receiver stopped the handler")
     _log.error("the handler of %r crashed", request.op, exc_info=error)

@@ -42,6 +42,9 @@ class Record:
         self.reply: bytes | None = None  # None until it is done, and once it is buried
         self.outbox = Outbox(0 if self.kind == frames.CALL else max_body)
         self.acked = asyncio.Event()
+        self.expires = 0.0  # this and the next two are the ledger's to set
+        self.size = 0
+        self.timer: asyncio.TimerHandle | None = None
         self._followers: dict[tuple[Link, int], Follower] = {}
 
     def answer(self, link: Link, question: Question, first: bool = False) -> None:
@@ -86,10 +89,6 @@ class Record:
         self.reply, self.stop = reply, None
         while self._followers:
             self._conclude(self._followers.popitem()[1], self.result)
-
-    def bury(self) -> None:
-        self.reply = None
-        self.outbox.clear()
 
     def _obstacle(self, follower: Follower) -> Fault | None:
         """Say why a question cannot be given the reply (S5, R14)."""
