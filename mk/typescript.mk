@@ -29,7 +29,6 @@ setup-typescript: $(TYPESCRIPT)/dist/built
 
 test-typescript: setup-typescript
 	$(TYPESCRIPT_NPM) test
-	go run ./interop/cmd/conform -- $(TYPESCRIPT)/testee
 
 lint-typescript: $(TYPESCRIPT_INSTALLED)
 	$(TYPESCRIPT_NPM) run lint

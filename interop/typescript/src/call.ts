@@ -8,12 +8,12 @@ import { Kind } from './ids.js'
 import { Inbox } from './inbox.js'
 import * as limits from './limits.js'
 import type { Answer, Link, Waiter } from './link.js'
-import type { Network, Target } from './network.js'
+import type { Network } from './network.js'
 import { Alarm, now } from './time.js'
 
 /** Everything about a call that is settled before it starts. */
 export interface Plan {
-  readonly target: Target
+  readonly address: string
   readonly request: Draft<'request'> & Pick<Header<'request'>, 'id' | 'asker' | 'op' | 'kind'>
   readonly body: Uint8Array
   readonly timeout?: number
@@ -23,8 +23,6 @@ export interface Plan {
 }
 
 export class Call implements Waiter {
-  readonly id: string
-  readonly asker: bigint
   readonly #started = now()
   readonly #evidence: Evidence
   readonly #inbox = new Inbox()
@@ -50,9 +48,7 @@ export class Call implements Waiter {
   #outcome?: Buffer | WilcoError
   #wake?: () => void
 
-  constructor(readonly plan: Plan, private readonly network: Network, private readonly onOver: () => void) {
-    this.id = plan.request.id
-    this.asker = plan.request.asker
+  constructor(private readonly plan: Plan, private readonly network: Network, private readonly onOver: () => void) {
     this.#evidence = new Evidence(plan.request.kind)
   }
 
@@ -79,11 +75,6 @@ export class Call implements Waiter {
     }
   }
 
-  /** Cuts a back-off short, because the peer has connected (C3). */
-  hurry(): void {
-    if (this.#state === 'backing off') this.#step.set(this.#notBefore, () => void this.#advance())
-  }
-
   fail(code: Code, message: string, ran = this.#evidence.ran): void {
     this.#end(this.#error(code, message, ran))
   }
@@ -95,6 +86,7 @@ export class Call implements Waiter {
   }
 
   answered(answer: Answer): void {
+    if (answer.id !== this.plan.request.id) return
     if (answer.type === 'result' && answer.attempt > this.#evidence.attempts) return
     if (this.#cancelReason !== undefined) {
       if (answer.type === 'result') this.#onCancelResult(answer)
@@ -129,14 +121,14 @@ export class Call implements Waiter {
   async #advance(): Promise<void> {
     this.#state = 'dialling'
     this.#step.clear()
-    const link = this.#link ?? (await this.network.connect(this.plan.target, this.#ledger).catch((error: Error) => error))
+    const link = this.#link ?? (await this.network.connect(this.plan.address).catch((error: Error) => error))
     if ((this.#state as string) === 'over') return
     this.#state = 'waiting'
     if (link instanceof Error) return this.lost(link)
     if (link.error) return this.lost(link.error)
     if (!this.#address(link)) return
     this.#link = link
-    link.wait(this)
+    link.waiters.set(this.plan.request.asker, this)
     await this.#ask(link)
   }
 
@@ -161,7 +153,7 @@ export class Call implements Waiter {
 
   async #ask(link: Link): Promise<void> {
     const { request, body } = this.plan
-    const question = { id: this.id, asker: this.asker, ledger: this.#ledger }
+    const question = { id: request.id, asker: request.asker, ledger: this.#ledger }
     if (this.#cancelReason !== undefined) {
       return link.send('cancel', { ...question, reason: this.#cancelReason, remaining: this.#remaining, kind: request.kind })
     }
@@ -241,14 +233,14 @@ export class Call implements Waiter {
 
   #acknowledge(): void {
     const { run, read } = this.#inbox
-    if (run !== 0) this.#link?.send('ack', { id: this.id, run, next: read })
+    if (run !== 0) this.#link?.send('ack', { id: this.plan.request.id, run, next: read })
   }
 
-  #forget({ fault, attempt }: Header<'result'>): void {
+  #forget({ id, fault, attempt }: Header<'result'>): void {
     const recorded = !fault || fault.code === 'cancelled' || (fault.ran === 'yes' && !['interrupted', 'gone'].includes(fault.code))
     if (!recorded || this.plan.request.kind === Kind.key) return
     const alone = this.#evidence.attempts === 1n && attempt === 1n && this.#cancelReason === undefined
-    this.#link?.forget(this.id, alone ? 'drop' : 'bury')
+    this.#link?.send('forget', alone ? { drop: id } : { bury: id })
   }
 
   #cancel(code: Code, reason: string): void {
@@ -261,17 +253,15 @@ export class Call implements Waiter {
   }
 
   #onCancelResult(result: Frame<'result'>): void {
-    const { fault, attempt } = result
-    if (fault && isRetryable(fault.code) && fault.code !== 'not_found') {
-      if (attempt === 0n) this.#backOff(fault.code)
-      return
-    }
+    const code = result.fault?.code
+    // A refusal leaves no record to stop a delayed REQUEST, so the CANCEL is repeated (R7, R15).
+    if (code && isRetryable(code) && code !== 'not_found') return this.#backOff(code)
     this.#forget(result)
     this.#end(EMPTY)
   }
 
   #error(code: Code, message: string, ran: Ran, origin?: Code): WilcoError {
-    return new WilcoError(code, `${this.plan.request.op} at ${this.plan.target.peer}: ${message}`, ran, origin)
+    return new WilcoError(code, `${this.plan.request.op} at ${this.plan.address}: ${message}`, ran, origin)
   }
 
   /** Tells the application, unless it has been told. */
@@ -285,7 +275,7 @@ export class Call implements Waiter {
     this.#state = 'over'
     this.#step.clear()
     this.#expiry.clear()
-    this.#link?.leave(this)
+    this.#link?.waiters.delete(this.plan.request.asker)
     this.onOver()
   }
 }

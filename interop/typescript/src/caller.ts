@@ -5,7 +5,7 @@ import { WilcoError } from './errors.js'
 import type { Body, CallOptions, Calls, Parent } from './api.js'
 import { badOpName, childTrace, isOpName, keyId, Kind, randomId, stepId } from './ids.js'
 import { DEFAULT_BODY, MAX_HOPS, MAX_MARGIN, MAX_META } from './limits.js'
-import { parseTarget, type Network } from './network.js'
+import { parseAddress, type Network } from './network.js'
 import { now } from './time.js'
 
 function check(condition: boolean, problem: string): asserts condition {
@@ -34,11 +34,7 @@ export class Caller {
   #askers = 0n
   #closed = false
 
-  constructor(private readonly network: Network, private readonly maxBody: number) {
-    network.onLink = ({ peer }) => {
-      for (const call of this.#calls) if (call.plan.target.peer === peer) call.hurry()
-    }
-  }
+  constructor(private readonly network: Network, private readonly maxBody: number) {}
 
   /** The ways to call, for the application or for a running request. */
   for(parent?: Parent): Calls {
@@ -61,7 +57,7 @@ export class Caller {
     check(trace <= MAX_META, `a trace context of ${trace} bytes is over the limit of ${MAX_META}`)
     if (this.#closed) throw new WilcoError('closed', 'this node was closed', request.kind === Kind.key ? 'unknown' : 'no')
     const plan: Plan = {
-      target: parseTarget(to),
+      address: parseAddress(to),
       request,
       body: Buffer.from(body), // Every attempt must send the same bytes, whatever becomes of the original (C1).
       timeout,

@@ -36,6 +36,7 @@ export const HEADERS = {
     trusted: [9, bool],
     ops: [10, list(struct({ name: [1, text, 'required'], timeout: [2, uint], idempotent: [3, bool] }))],
     addrs: [11, list(text)],
+    observed: [12, text],
   }),
   request: struct({
     ...question,

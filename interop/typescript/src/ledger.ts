@@ -1,74 +1,66 @@
-import { randomId } from './ids.js'
-import { NODE_BYTES, PEER_BYTES } from './limits.js'
+import { Kind, randomId } from './ids.js'
+import { KEY_RETENTION, NODE_BYTES, PEER_BYTES } from './limits.js'
 import type { RequestRecord } from './record.js'
 import { now } from './time.js'
 
 const SWEEP_EVERY = 1000
 
-interface Account {
-  readonly entries: Map<string, { record: RequestRecord; bytes: number }>
-  bytes: number
-}
-
 /** The records of every peer, in memory. None is evicted before its time (R8). */
 export class Ledger {
   readonly id = randomId()
-  readonly #accounts = new Map<string, Account>()
+  readonly #records = new Map<string, RequestRecord>()
+  readonly #usage = new Map<string, { records: number; bytes: number }>()
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_EVERY).unref()
-  #records = 0
   #bytes = 0
 
-  constructor(private readonly maxRecords: number) {}
+  constructor(private readonly maxRecords: number, private readonly grace: number) {}
 
   get(peer: string, id: string): RequestRecord | undefined {
-    return this.#accounts.get(peer)?.entries.get(id)?.record
+    return this.#records.get(peer + id)
   }
 
-  /** A peer may hold four records for each that is free, which leaves room for the others. */
-  hasRoom(peer: string, bytes: number): boolean {
-    const { entries, bytes: held } = this.#account(peer)
-    return entries.size < 4 * (this.maxRecords - this.#records) && held + bytes <= PEER_BYTES && this.#bytes + bytes <= NODE_BYTES
+  /** Adds a record if there is room. A peer may hold four for each that is free, which leaves some for the others. */
+  claim(record: RequestRecord, bytes: number): boolean {
+    const used = this.#usageOf(record)
+    const isFull = used.bytes + bytes > PEER_BYTES || this.#bytes + bytes > NODE_BYTES
+    if (isFull || used.records >= 4 * (this.maxRecords - this.#records.size)) return false
+    this.#records.set(record.peer + record.id, record)
+    used.records++
+    this.resize(record, bytes)
+    return true
   }
 
-  /** Stores a record, or restates how many bytes of request or reply it holds. */
-  set(peer: string, id: string, record: RequestRecord, bytes: number): void {
-    this.delete(peer, id)
-    const account = this.#account(peer)
-    account.entries.set(id, { record, bytes })
-    this.#count(account, 1, bytes)
+  /** Makes a record outlast a caller's deadline as §4 says. */
+  retain(record: RequestRecord, deadline: number): void {
+    record.expires = Math.max(record.expires, deadline + this.grace + (record.kind === Kind.send ? KEY_RETENTION : 0))
   }
 
-  delete(peer: string, id: string): void {
-    const account = this.#account(peer)
-    const entry = account.entries.get(id)
-    if (!entry) return
-    account.entries.delete(id)
-    this.#count(account, -1, -entry.bytes)
+  /** Restates how many bytes of request or reply a record holds. */
+  resize(record: RequestRecord, bytes: number): void {
+    this.#usageOf(record).bytes += bytes - record.bytes
+    this.#bytes += bytes - record.bytes
+    record.bytes = bytes
+  }
+
+  delete(record: RequestRecord): void {
+    this.resize(record, 0)
+    this.#usageOf(record).records--
+    this.#records.delete(record.peer + record.id)
   }
 
   close(): void {
     clearInterval(this.#sweeper)
-    for (const { entries } of this.#accounts.values()) {
-      for (const { record } of entries.values()) record.handler?.cancel('the node is closing')
-    }
+    for (const record of this.#records.values()) record.stop('cancelled', 'the node is closing')
   }
 
-  #account(peer: string): Account {
-    const account = this.#accounts.get(peer) ?? { entries: new Map(), bytes: 0 }
-    this.#accounts.set(peer, account)
-    return account
-  }
-
-  #count(account: Account, records: number, bytes: number): void {
-    account.bytes += bytes
-    this.#bytes += bytes
-    this.#records += records
+  #usageOf({ peer }: RequestRecord): { records: number; bytes: number } {
+    const used = this.#usage.get(peer) ?? { records: 0, bytes: 0 }
+    this.#usage.set(peer, used)
+    return used
   }
 
   #sweep(): void {
     const at = now()
-    for (const [peer, { entries }] of this.#accounts) {
-      for (const [id, { record }] of entries) if (record.outcome && record.expires < at) this.delete(peer, id)
-    }
+    for (const record of this.#records.values()) if (record.outcome && record.expires < at) this.delete(record)
   }
 }

@@ -38,7 +38,6 @@ export const ATTEMPT_TIMEOUT = 2000
 export const MAX_ATTEMPTS = 10
 export const MIN_BACKOFF = 200
 export const MAX_BACKOFF = 8000
-export const MAX_FORGET = 2048
 export const MAX_MARGIN = 30_000
 
 export const WINDOW = 2 * MiB

@@ -18,8 +18,6 @@ export type Question = Frame<'request' | 'attach' | 'cancel' | 'ack' | 'forget'>
 
 /** A call that waits on a link. The error of a loss is a WilcoError if the link closed under F4. */
 export interface Waiter {
-  readonly id: string
-  readonly asker: bigint
   answered(answer: Answer): void
   lost(error: Error): void
 }
@@ -47,17 +45,16 @@ export class Link {
   progressAt = 0
   /** Why the link closed, once it has. */
   error?: Error
+  /** By `asker`, which no two calls of a node share. */
+  readonly waiters = new Map<bigint, Waiter>()
 
   readonly #opened = now()
   readonly #greeting = Promise.withResolvers<void>()
   readonly #closing = Promise.withResolvers<void>()
   readonly #liveness = new Liveness(this.#opened)
-  readonly #waiters = new Map<bigint, Waiter>()
   readonly #reading = new Set<Stream>()
   readonly #ticker = setInterval(() => this.#tick(), TICK)
   readonly #own: Draft<'hello'>
-  #forgotten = { drop: [] as string[], bury: [] as string[] }
-  #hasAsked = false
   #control?: Stream
   #bulk?: Stream
   #bulkQueue = Promise.resolve()
@@ -97,15 +94,6 @@ export class Link {
     this.ready.then(() => this.#read(stream)).then(() => stream.close()).catch((error: Error) => this.close(error))
   }
 
-  wait(waiter: Waiter): void {
-    this.#hasAsked = true
-    this.#waiters.set(waiter.asker, waiter)
-  }
-
-  leave(waiter: Waiter): void {
-    this.#waiters.delete(waiter.asker)
-  }
-
   /** Sends a frame, or closes the link. */
   send<T extends FrameType>(type: T, header: Draft<T>, body: Uint8Array = EMPTY): void {
     void this.sendFresh(type, () => header, body)
@@ -131,16 +119,9 @@ export class Link {
     this.send('ping', { nonce: stamp + 1n, stamp }, PADDING.subarray(0, this.maxBody))
   }
 
-  /** Adds an ID to the next FORGET (C7). */
-  forget(id: string, how: 'drop' | 'bury'): void {
-    this.#forgotten[how].push(id)
-    if (this.#forgotten.drop.length + this.#forgotten.bury.length >= limits.MAX_FORGET) this.#sendForget()
-  }
-
   /** Ends the link. With `linger`, or a WilcoError to tell the peer, what was sent gets time to arrive. */
   close(error: Error, linger = error instanceof WilcoError): void {
     if (this.error) return
-    if (linger) this.#sendForget()
     if (error instanceof WilcoError) this.send('goaway', { code: error.code, message: clip(error.message) })
     this.#fail(error)
     if (!linger) return this.connection.abort(error)
@@ -155,8 +136,8 @@ export class Link {
     clearInterval(this.#ticker)
     this.#greeting.reject(error)
     this.#closing.resolve()
-    for (const waiter of this.#waiters.values()) waiter.lost(error)
-    this.#waiters.clear()
+    for (const waiter of this.waiters.values()) waiter.lost(error)
+    this.waiters.clear()
   }
 
   #newStamp(): bigint {
@@ -208,7 +189,7 @@ export class Link {
   async #read(stream: Stream): Promise<void> {
     // Nothing is allocated for a stranger's bodies (§11).
     const wantsBody = (type: FrameType): boolean =>
-      type === 'request' ? this.#own.trusted === true : this.#hasAsked && (type === 'chunk' || type === 'result')
+      type === 'request' ? this.#own.trusted === true : this.connection.direction === 'outbound' && (type === 'chunk' || type === 'result')
     for await (const frame of readFrames(this.#pieces(stream), this.host.maxBody, wantsBody)) {
       this.#reading.delete(stream)
       if (!this.error) this.#dispatch(frame)
@@ -230,11 +211,8 @@ export class Link {
         return
       case 'accepted':
       case 'chunk':
-      case 'result': {
-        const waiter = this.#waiters.get(frame.asker)
-        if (waiter?.id === frame.id) waiter.answered(frame)
-        return
-      }
+      case 'result':
+        return this.waiters.get(frame.asker)?.answered(frame)
       default:
         this.host.receive(this, frame)
     }
@@ -257,20 +235,12 @@ export class Link {
     this.connection.abort(error)
   }
 
-  #sendForget(): void {
-    const { drop, bury } = this.#forgotten
-    if (drop.length + bury.length === 0) return
-    this.#forgotten = { drop: [], bury: [] }
-    this.send('forget', { drop: drop.join(''), bury: bury.join('') })
-  }
-
   #tick(): void {
     if (!this.hello) {
       if (now() - this.#opened > limits.CONNECT_TIMEOUT) this.close(new Error('the peer sent no HELLO'))
       return
     }
-    this.#sendForget()
-    const verdict = this.#liveness.check(now(), this.#waiters.size > 0, this.#reading.size > 0)
+    const verdict = this.#liveness.check(now(), this.waiters.size > 0, this.#reading.size > 0)
     if (verdict === 'ping') this.ping()
     if (verdict === 'pong') this.send('pong', { stamp: this.#newStamp() })
     if (verdict === 'dead') this.close(new Error(`the peer was silent for ${limits.DEAD_AFTER} ms`))

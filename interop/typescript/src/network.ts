@@ -1,4 +1,4 @@
-/** Links by way of js-libp2p: listening, dialling, and choosing one for a call. */
+/** Links by way of js-libp2p: listening and dialling. */
 
 import { quic } from '@chainsafe/libp2p-quic'
 import type { Connection, Libp2p, PrivateKey } from '@libp2p/interface'
@@ -9,17 +9,14 @@ import { messageOf, WilcoError } from './errors.js'
 import { CONNECT_TIMEOUT, MAX_CONNECTIONS, MAX_STREAMS } from './limits.js'
 import { Link, PROTOCOL, type Host } from './link.js'
 
-export interface Target {
-  readonly peer: string
-  readonly address: string
-}
-
-export function parseTarget(to: string): Target {
+/** Checks a multiaddr that ends in a peer ID, and returns its canonical form. */
+export function parseAddress(to: string): string {
   try {
     const address = multiaddr(to.trim())
     const last = address.getComponents().at(-1)
     if (last?.name !== 'p2p') throw new Error('it does not end in a peer ID')
-    return { peer: peerIdFromString(last.value ?? '').toString(), address: address.toString() }
+    peerIdFromString(last.value ?? '')
+    return address.toString()
   } catch (error) {
     const problem = `${JSON.stringify(to)} is not like /ip4/192.0.2.7/udp/4710/quic-v1/p2p/12D3KooW…: ${messageOf(error)}`
     throw new WilcoError('bad_request', problem, 'no')
@@ -30,9 +27,6 @@ export class Network {
   readonly #links = new Map<Connection, Link>()
   readonly #dials = new Map<string, Promise<Link>>()
   #closing?: Error
-
-  /** Called when a link to a peer becomes ready, whoever dialled. */
-  onLink?: (link: Link) => void
 
   private constructor(readonly libp2p: Libp2p, private readonly host: Host) {}
 
@@ -58,14 +52,10 @@ export class Network {
     return network
   }
 
-  /** Returns a link that the peer opened, if it leads to `ledger` (or any, if that is empty), or else dials. */
-  async connect({ peer, address }: Target, ledger: string): Promise<Link> {
+  /** Returns the link to an address. Calls that need one at the same time share a dial. */
+  connect(address: string): Promise<Link> {
     const dial = this.#dials.get(address)
     if (dial) return dial
-    for (const link of this.#links.values()) {
-      const theirs = link.peer === peer && link.connection.direction === 'inbound' && !link.error && link.hello?.ledger
-      if (theirs && theirs === (ledger || theirs)) return link
-    }
     const fresh = this.#dial(address)
     this.#dials.set(address, fresh)
     const remove = (): boolean => this.#dials.delete(address)
@@ -104,7 +94,6 @@ export class Network {
     if (known) return known
     const link = new Link(connection, this.host)
     this.#links.set(connection, link)
-    link.ready.then(() => this.onLink?.(link), () => undefined)
     void link.ended.then(() => this.#links.delete(connection))
     if (this.#closing) link.close(this.#closing)
     return link

@@ -8,8 +8,8 @@ import { fingerprint, Kind } from './ids.js'
 import { Ledger } from './ledger.js'
 import { ACCEPT_AFTER, KEY_RETENTION, MAX_META, MAX_PATH } from './limits.js'
 import type { Host, Link, Question } from './link.js'
-import { refuse, RequestRecord, type Asker, type Outcome } from './record.js'
-import { Run, type Surroundings } from './run.js'
+import { refuse, RequestRecord, type Follower, type Outcome } from './record.js'
+import { run, type Surroundings } from './run.js'
 import { now, wholeMs } from './time.js'
 
 export interface Settings extends Surroundings {
@@ -37,7 +37,7 @@ export class Receiver implements Host {
 
   constructor(private readonly settings: Settings) {
     this.maxBody = settings.maxBody
-    this.#ledger = new Ledger(settings.maxRecords)
+    this.#ledger = new Ledger(settings.maxRecords, settings.grace)
   }
 
   hello(peer: string): Draft<'hello'> {
@@ -56,20 +56,21 @@ export class Receiver implements Host {
 
     const isRequest = frame.type === 'request'
     const isKeyed = isRequest && frame.kind === Kind.key
-    const asker = { link, id: frame.id, asker: frame.asker, attempt: isRequest ? frame.attempt : 0n }
+    const next = isRequest ? 0 : frame.type === 'attach' ? frame.next : Infinity
+    const follower = { link, id: frame.id, asker: frame.asker, attempt: isRequest ? frame.attempt : 0n, next }
     if (!this.#trusts(link.peer)) {
-      return refuse(asker, { code: 'denied', ran: isRequest && !isKeyed ? 'no' : 'unknown', message: `${link.peer} is not allowed here` })
+      return refuse(follower, { code: 'denied', ran: isRequest && !isKeyed ? 'no' : 'unknown', message: `${link.peer} is not allowed here` })
     }
     if (frame.ledger !== this.#ledger.id) {
-      return refuse(asker, { code: 'ledger_changed', ran: 'unknown', message: 'the ledger that was addressed is lost' })
+      return refuse(follower, { code: 'ledger_changed', ran: 'unknown', message: 'the ledger that was addressed is lost' })
     }
-    const refusal = isRequest ? this.#request(asker, frame, record)
-      : frame.type === 'attach' ? this.#attach(asker, frame, record)
-      : this.#cancel(asker, frame, record)
+    const refusal = isRequest ? this.#request(follower, frame, record)
+      : frame.type === 'attach' ? this.#attach(follower, frame, record)
+      : this.#cancel(follower, frame, record)
     if (!refusal) return
     const [code, message] = refusal
     const mayHaveRun = isRequest ? isKeyed && record && code !== 'conflict' : code === 'busy' // R19, R15
-    refuse(asker, { code, message, ran: mayHaveRun ? 'unknown' : 'no' })
+    refuse(follower, { code, message, ran: mayHaveRun ? 'unknown' : 'no' })
   }
 
   close(): void {
@@ -80,10 +81,11 @@ export class Receiver implements Host {
     return this.settings.ops.size > 0 && this.settings.allow.has(peer)
   }
 
-  #request(asker: Asker, request: Frame<'request'>, record?: RequestRecord): Refusal | undefined {
-    const age = asker.link.age(request.stamp, request.at)
+  #request(follower: Follower, request: Frame<'request'>, known?: RequestRecord): Refusal | void {
+    const { link } = follower
+    const age = link.age(request.stamp, request.at)
     if (age < 0 || age > this.settings.grace) {
-      asker.link.ping()
+      link.ping()
       return ['stale', `the stamp is not from the last ${this.settings.grace} ms`]
     }
     const refusal = vet(request)
@@ -93,53 +95,38 @@ export class Receiver implements Host {
 
     const print = fingerprint(request.op, request.body)
     const deadline = request.at + wholeMs(request.remaining)
-    if (record) {
-      if ((record.fingerprint ?? print) !== print) return ['conflict', 'this ID or key was used with another operation or body']
-      this.#retain(record, deadline)
-      record.answer(asker, 0)
-    } else {
-      if (deadline <= now()) return ['deadline', 'the deadline passed before the start']
-      if (!this.#ledger.hasRoom(asker.link.peer, request.body.length)) return FULL
-      void this.#start(asker, request, op, new RequestRecord(request.kind, print), deadline)
+    if (known) {
+      if ((known.fingerprint ?? print) !== print) return ['conflict', 'this ID or key was used with another operation or body']
+      this.#ledger.retain(known, deadline)
+      return known.answer(follower)
     }
-    return undefined
+    if (deadline <= now()) return ['deadline', 'the deadline passed before the start']
+    const record = new RequestRecord(link.peer, request.id, request.kind, print)
+    if (!this.#ledger.claim(record, request.body.length)) return FULL
+    record.answer(follower, true)
+    const slow = setTimeout(() => record.accept(follower), ACCEPT_AFTER)
+    void run(op.handler, request, record, deadline, this.settings).then((outcome) => {
+      clearTimeout(slow)
+      this.#finish(record, outcome, deadline)
+    })
   }
 
-  async #start(asker: Asker, request: Frame<'request'>, op: Operation, record: RequestRecord, deadline: number): Promise<void> {
-    const { peer } = asker.link
-    const run = new Run(record, this.settings)
-    this.#ledger.set(peer, asker.id, record, request.body.length)
-    record.answer(asker, 0, true)
-    const slow = setTimeout(() => record.accept(asker), ACCEPT_AFTER)
-    const outcome = await run.perform(op.handler, peer, request, deadline)
-    clearTimeout(slow)
-    if (outcome.fault?.code === 'busy') this.#ledger.delete(peer, asker.id)
-    else this.#keep(asker, record, outcome, deadline)
-    record.finish(outcome)
-  }
-
-  #attach(asker: Asker, { run, next }: Frame<'attach'>, record?: RequestRecord): Refusal | undefined {
+  #attach(follower: Follower, attach: Frame<'attach'>, record?: RequestRecord): Refusal | void {
     if (!record) return NOT_FOUND
-    if (run !== 0 && record.outbox && run !== record.outbox.run) {
-      refuse(asker, { code: 'interrupted', ran: 'yes', message: 'the record is of another run' })
-    } else record.answer(asker, next)
-    return undefined
+    if (attach.run === 0 || !record.outbox || attach.run === record.outbox.run) return record.answer(follower)
+    refuse(follower, { code: 'interrupted', ran: 'yes', message: 'the record is of another run' })
   }
 
-  #cancel(asker: Asker, { reason, remaining, kind, at }: Frame<'cancel'>, record?: RequestRecord): Refusal | undefined {
-    if (record) {
-      record.answer(asker, Infinity)
-      record.handler?.cancel(reason)
-      return undefined
+  #cancel(follower: Follower, { id, reason, remaining, kind, at }: Frame<'cancel'>, known?: RequestRecord): Refusal | void {
+    if (known) {
+      known.answer(follower)
+      return known.stop('cancelled', reason)
     }
     if (remaining === 0) return NOT_FOUND
-    if (!this.#ledger.hasRoom(asker.link.peer, 0)) return FULL
-    const tombstone = new RequestRecord(kind)
-    const outcome: Outcome = { body: EMPTY, fault: { code: 'cancelled', ran: 'no', message: clip(reason) } }
-    this.#keep(asker, tombstone, outcome, at + wholeMs(remaining))
-    tombstone.answer(asker, Infinity, true)
-    tombstone.finish(outcome)
-    return undefined
+    const record = new RequestRecord(follower.link.peer, id, kind)
+    if (!this.#ledger.claim(record, 0)) return FULL
+    record.answer(follower, true)
+    this.#finish(record, { body: EMPTY, fault: { code: 'cancelled', ran: 'no', message: clip(reason) } }, at + wholeMs(remaining))
   }
 
   #forget(peer: string, frame: Frame<'forget'>): void {
@@ -148,21 +135,17 @@ export class Receiver implements Host {
         const record = this.#ledger.get(peer, id)
         if (!record?.outcome || record.kind === Kind.key) continue
         record.bury()
-        if (how === 'drop') this.#ledger.delete(peer, id)
-        else this.#ledger.set(peer, id, record, 0)
+        if (how === 'drop') this.#ledger.delete(record)
+        else this.#ledger.resize(record, 0)
       }
     }
   }
 
-  /** Books a record that is ending. */
-  #keep({ link, id }: Asker, record: RequestRecord, outcome: Outcome, deadline: number): void {
-    this.#ledger.set(link.peer, id, record, outcome.body.length + (record.outbox?.held ?? 0))
+  #finish(record: RequestRecord, outcome: Outcome, deadline: number): void {
+    record.finish(outcome)
+    if (outcome.fault?.code === 'busy') return this.#ledger.delete(record) // A refusal is not recorded (R7).
     if (record.kind === Kind.key) record.expires = Math.max(record.expires, now() + KEY_RETENTION)
-    this.#retain(record, deadline)
-  }
-
-  /** Makes a record outlast a caller's deadline as §4 says. */
-  #retain(record: RequestRecord, deadline: number): void {
-    record.expires = Math.max(record.expires, deadline + this.settings.grace + (record.kind === Kind.send ? KEY_RETENTION : 0))
+    this.#ledger.retain(record, deadline)
+    this.#ledger.resize(record, outcome.body.length + (record.outbox?.held ?? 0))
   }
 }

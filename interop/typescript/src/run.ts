@@ -16,85 +16,53 @@ export interface Surroundings {
   onPanic(thrown: unknown): void
 }
 
-export class Run {
-  readonly #stop = new AbortController()
-  readonly #outbox: Outbox
-  /** Writes that are held back. */
-  #held: (() => void)[] = []
-
-  constructor(private readonly record: RequestRecord, private readonly node: Surroundings) {
-    this.#outbox = record.outbox = new Outbox(record.kind === Kind.call ? 0 : node.maxBody)
-    record.handler = { cancel: (reason) => this.#tell('cancelled', reason), resume: () => this.#resume() }
+/** Never rejects. The outcome is `busy` if the handler did nothing. */
+export async function run(handler: Handler, request: Frame<'request'>, record: RequestRecord, deadline: number, node: Surroundings): Promise<Outcome> {
+  const { id, op, hops, traceparent, meta, body } = request
+  const { peer } = record
+  const { signal } = (record.running = new AbortController())
+  const outbox = (record.outbox = new Outbox(record.kind === Kind.call ? 0 : node.maxBody))
+  const expiry = new Alarm()
+  expiry.set(deadline, () => record.stop('deadline', 'the deadline passed'))
+  try {
+    const reply = await handler({
+      ...node.calls({ peer, header: request, deadline, signal }),
+      id, op, peer, hops, traceparent, meta, body, signal,
+      remainingMs: () => Math.max(Math.floor(deadline - now()), 0),
+      write: async (chunk) => record.write(copy(chunk, node.maxBody)),
+    })
+    return { body: copy(reply ?? '', node.maxBody) }
+  } catch (thrown) {
+    const fault = judge(thrown, signal, outbox.count > 0)
+    if (fault.code === 'panic') queueMicrotask(() => node.onPanic(thrown))
+    return { body: EMPTY, fault }
+  } finally {
+    expiry.clear()
   }
+}
 
-  /** Never rejects. The outcome is `busy` if the handler did nothing. */
-  async perform(handler: Handler, peer: string, request: Frame<'request'>, deadline: number): Promise<Outcome> {
-    const { id, op, hops, traceparent, meta, body } = request
-    const { signal } = this.#stop
-    const started = now()
-    const worked = (): number => Math.round((now() - started) * 1000)
-    const expiry = new Alarm()
-    expiry.set(deadline, () => this.#tell('deadline', 'the deadline passed'))
-    try {
-      const reply = await handler({
-        ...this.node.calls({ peer, header: request, deadline, signal }),
-        id, op, peer, hops, traceparent, meta, body, signal,
-        remainingMs: () => Math.max(Math.floor(deadline - now()), 0),
-        write: (chunk) => this.#write(chunk),
-      })
-      return { body: this.#copy(reply ?? ''), worked: worked() }
-    } catch (thrown) {
-      return { body: EMPTY, worked: worked(), fault: this.#judge(thrown) }
-    } finally {
-      expiry.clear()
-    }
-  }
+/** The record must not change with the handler's buffer. */
+function copy(body: Body, limit: number): Buffer {
+  const length = Buffer.byteLength(body)
+  if (length > limit) throw new Failure(`a reply of ${length} bytes is over the limit of ${limit}; write it in chunks`, 'too_large')
+  return Buffer.from(body)
+}
 
-  #tell(code: 'cancelled' | 'deadline', reason: string): void {
-    this.#stop.abort(new WilcoError(code, reason, 'yes'))
-    this.#resume()
+function judge(thrown: unknown, signal: AbortSignal, hasStreamed: boolean): Fault {
+  const ran = 'yes'
+  if (signal.aborted) {
+    const { code, message } = signal.reason as WilcoError
+    return { code, ran, message: clip(message) }
   }
-
-  #resume(): void {
-    for (const wake of this.#held.splice(0)) wake()
+  if (thrown instanceof TryLater) {
+    if (hasStreamed) return { code: 'failed', ran, message: 'the handler gave up after part of its reply' }
+    return { code: 'busy', ran: 'no', message: thrown.message, retry_after: wholeMs(thrown.retryAfterMs) }
   }
-
-  /** The record must not change with the handler's buffer. */
-  #copy(body: Body): Buffer {
-    const length = Buffer.byteLength(body)
-    const limit = this.node.maxBody
-    if (length > limit) throw new Failure(`a reply of ${length} bytes is over the limit of ${limit}; write it in chunks`, 'too_large')
-    return Buffer.from(body)
+  if (thrown instanceof Failure) return { code: thrown.code, ran, message: clip(thrown.message) }
+  if (thrown instanceof WilcoError) {
+    // Its message names a peer and an operation, which are not the caller's business.
+    const code = thrown.origin ?? thrown.code
+    return { code: 'failed', ran, message: `a call further down failed: ${code}`, origin: { code } }
   }
-
-  async #write(body: Body): Promise<void> {
-    const chunk = this.#copy(body)
-    while (this.#outbox.full) {
-      this.#stop.signal.throwIfAborted()
-      await new Promise<void>((resolve) => this.#held.push(resolve))
-    }
-    if (this.record.outcome) throw new Error('write() was called after the handler returned')
-    if (chunk.length > 0) this.#outbox.add(chunk)
-    this.record.flushSoon()
-  }
-
-  #judge(thrown: unknown): Fault {
-    const ran = 'yes'
-    if (this.#stop.signal.aborted) {
-      const { code, message } = this.#stop.signal.reason as WilcoError
-      return { code, ran, message: clip(message) }
-    }
-    if (thrown instanceof TryLater) {
-      if (this.#outbox.count > 0) return { code: 'failed', ran, message: 'the handler gave up after part of its reply' }
-      return { code: 'busy', ran: 'no', message: thrown.message, retry_after: wholeMs(thrown.retryAfterMs) }
-    }
-    if (thrown instanceof Failure) return { code: thrown.code, ran, message: clip(thrown.message) }
-    if (thrown instanceof WilcoError) {
-      // Its message names a peer and an operation, which are not the caller's business.
-      const code = thrown.origin ?? thrown.code
-      return { code: 'failed', ran, message: `a call further down failed: ${code}`, origin: { code } }
-    }
-    queueMicrotask(() => this.node.onPanic(thrown))
-    return { code: 'panic', ran, message: 'the handler crashed' }
-  }
+  return { code: 'panic', ran, message: 'the handler crashed' }
 }

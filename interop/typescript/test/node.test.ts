@@ -10,7 +10,7 @@ import { randomId } from '../src/ids.js'
 import { createNode, Failure, TryLater, WilcoError, type Node, type Options, type Request } from '../src/index.js'
 import { MiB } from '../src/limits.js'
 import { PROTOCOL, type Host } from '../src/link.js'
-import { Network, parseTarget } from '../src/network.js'
+import { Network } from '../src/network.js'
 
 const listen = '/ip4/127.0.0.1/udp/0/quic-v1'
 
@@ -123,12 +123,32 @@ test('a full ledger refuses new work, keeps room for another peer, and still rep
   assert.equal(String(await greedy.call(to, 'echo', 'a', { key: 'a' })), 'a')
 })
 
+test('a CANCEL is repeated if the handler then says "try later"', async (t) => {
+  const [started, repeated] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()]
+  let cancels = 0
+  const receive: Host['receive'] = (link, frame) => {
+    if (frame.type === 'request') started.resolve()
+    if (frame.type !== 'cancel') return
+    if (++cancels > 1) return repeated.resolve()
+    link.send('result', { id: frame.id, asker: frame.asker, attempt: 1n, fault: { code: 'busy', ran: 'no' } })
+  }
+  const ledger = randomId()
+  const listener = await Network.start({ maxBody: MiB, hello: () => ({ version: 1, ledger }), receive }, [listen])
+  t.after(() => listener.close())
+  const cancel = new AbortController()
+  const call = (await start(t)).call(String(listener.libp2p.getMultiaddrs()[0]), 'shy', '', { signal: cancel.signal })
+  await started.promise
+  cancel.abort()
+  await assert.rejects(call, { code: 'cancelled' })
+  await repeated.promise
+})
+
 test('a reset is not taken for the clean end of a stream', async (t) => {
   const host: Host = { maxBody: MiB, hello: () => ({ version: 1, ledger: randomId() }), receive: () => undefined }
   const [dialler, listener] = [await Network.start(host, []), await Network.start(host, [listen])]
   t.after(() => Promise.all([dialler.close(), listener.close()]))
   const address = String(listener.libp2p.getMultiaddrs()[0])
-  const link = await dialler.connect(parseTarget(address), '')
+  const link = await dialler.connect(address)
   const bulk = await link.connection.newStream(PROTOCOL)
   const { stamp } = link
   // The PONG, with its new stamp, shows that the listener has taken up the stream.

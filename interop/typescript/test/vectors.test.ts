@@ -57,6 +57,10 @@ test('invalid frames are refused with their code', async () => {
   for (const { name, hex, code } of vectors<Vector>('frames', 'invalid')) await assert.rejects(read(hex), { code }, name)
 })
 
+test('an observed address must be text', async () => {
+  await assert.rejects(read('0100000500000000a201010c01'), { code: 'protocol' })
+})
+
 test('keys, steps and fingerprints hash as the spec says', () => {
   for (const v of vectors<Record<'op' | 'key' | 'id', string>>('hashes', 'keys')) assert.equal(keyId(v.op, v.key), v.id)
   for (const v of vectors<Record<'caller' | 'parent' | 'name' | 'id', string>>('hashes', 'steps')) {
