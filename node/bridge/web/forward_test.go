@@ -163,7 +163,7 @@ func TestAShortBodyThatBreaksOffIsAProblem(t *testing.T) {
 }
 
 func TestHangingUpCancelsARequestUnlessItHasAKey(t *testing.T) {
-	eachCaller(t, func(t *testing.T, rigOf func(http.HandlerFunc) *rig) {
+	eachCaller(t, func(_ *testing.T, rigOf func(http.HandlerFunc) *rig) {
 		next, hungUp := make(chan string), make(chan struct{})
 		r := rigOf(events(next, hungUp))
 		_, conn := r.open("GET", "/", "") //nolint:bodyclose // its connection is closed

@@ -74,7 +74,7 @@ func (s *Service) Handle(ctx context.Context, call *node.Request) ([]byte, error
 	if err != nil {
 		return nil, node.BadRequest(err)
 	}
-	res, done, sent, err := s.conns.send(req)
+	res, done, sent, err := s.conns.send(req) //nolint:bodyclose // done does
 	if err != nil {
 		return nil, s.failure(ctx, call, sent, err)
 	}
