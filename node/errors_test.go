@@ -141,3 +141,29 @@ func TestTypedBodies(t *testing.T) {
 		wantError(t, err, node.ErrInvalidReply, node.RanYes)
 	})
 }
+
+func TestEveryDownstreamPeerOfAJoinedErrorIsHidden(t *testing.T) {
+	var b *node.Node
+	fanOut := func(ctx context.Context, _ *node.Request) ([]byte, error) {
+		_, first := b.Call(ctx, "c", "secret-1", nil)
+		_, second := b.Call(ctx, "c", "secret-2", nil)
+		return nil, errors.Join(first, fmt.Errorf("and then: %w", second))
+	}
+	withPair(t, fanOut, func(t *testing.T, p *pair) {
+		b = p.b.Node()
+		p.Start("c", node.Config{}, nil)
+		_, err := p.call(t.Context(), "")
+		if e := wantError(t, err, node.ErrFailed, node.RanYes); strings.Contains(e.Message, "secret") || !strings.Contains(e.Message, "and then") {
+			t.Errorf("the message is %q", e.Message)
+		}
+	})
+}
+
+func TestNilPointerAsAnErrorIsAPanicOfItsHandlerAlone(t *testing.T) {
+	careless := func(context.Context, *node.Request) ([]byte, error) { return nil, (*node.Error)(nil) }
+	withPair(t, careless, func(t *testing.T, p *pair) {
+		_, err := p.call(t.Context(), "")
+		wantError(t, err, node.ErrPanic, node.RanYes)
+		p.wantServing(t)
+	})
+}

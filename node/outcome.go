@@ -60,7 +60,7 @@ func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
 		f.Ran = RanUnknown
 	}
 	if downstream, ok := errors.AsType[*Error](err); ok {
-		r.passOn(f, downstream)
+		r.passOn(f, err, downstream)
 	}
 	f.Message = protocol.Clip(f.Message)
 	return f
@@ -68,20 +68,40 @@ func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
 
 // passOn names where a failure began. Whom this node calls is told only to a
 // caller that may inspect it; a handler's own words are for anyone (spec R21).
-func (r *run) passOn(f *protocol.Fault, downstream *Error) {
-	origin := Origin{Code: downstream.Code, Peer: downstream.Peer, Op: downstream.Op}
-	if downstream.Origin != nil {
-		if origin.Code = downstream.Origin.Code; downstream.Origin.Peer != "" {
-			origin = *downstream.Origin
-		}
-	}
+func (r *run) passOn(f *protocol.Fault, err error, downstream *Error) {
+	origin := originOf(downstream)
 	if !r.mayCall(OpInspect) {
 		origin.Peer, origin.Op = "", ""
-		told := "a downstream call failed: " + string(origin.Code)
-		if downstream.Origin == nil && downstream.Ran == RanYes && (downstream.Code == ErrFailed || downstream.Code == ErrBadRequest) {
-			told += ": " + downstream.Message
-		}
-		f.Message = strings.ReplaceAll(f.Message, downstream.Error(), told)
+		f.Message = hideDownstream(f.Message, err)
 	}
 	f.Origin = &origin
+}
+
+func originOf(e *Error) Origin {
+	switch {
+	case e.Origin == nil:
+		return Origin{Code: e.Code, Peer: e.Peer, Op: e.Op}
+	case e.Origin.Peer == "":
+		return Origin{Code: e.Origin.Code, Peer: e.Peer, Op: e.Op}
+	}
+	return *e.Origin
+}
+
+// hideDownstream rewords, in message, every call's error that err wraps.
+func hideDownstream(message string, err error) string {
+	switch e := err.(type) { //nolint:errorlint // this is the walk
+	case *Error:
+		told := "a downstream call failed: " + string(originOf(e).Code)
+		if e.Origin == nil && e.Ran == RanYes && (e.Code == ErrFailed || e.Code == ErrBadRequest) {
+			told += ": " + e.Message
+		}
+		return strings.ReplaceAll(message, e.Error(), told)
+	case interface{ Unwrap() error }:
+		return hideDownstream(message, e.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, part := range e.Unwrap() {
+			message = hideDownstream(message, part)
+		}
+	}
+	return message
 }

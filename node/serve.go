@@ -184,7 +184,17 @@ func (r *run) work(claim dedup.Claim) {
 		outcome.Queued, outcome.Worked = began.Sub(r.arrived), worked
 		r.record(claim, outcome)
 	}()
-	reply, err = r.op.handler(handlerContext{r}, &r.public)
+	reply, err = r.handle()
+}
+
+// handle calls the handler. Its error is its code too, and may panic, as a nil
+// pointer does: that must happen here, where it is caught.
+func (r *run) handle() ([]byte, error) {
+	reply, err := r.op.handler(handlerContext{r}, &r.public)
+	if err != nil {
+		_ = err.Error()
+	}
+	return reply, err
 }
 
 // forgo gives up a claim whose handler must not start.
