@@ -80,7 +80,8 @@ type Limits struct {
 	// Hops is the longest chain of calls: 16.
 	Hops int
 	// PeerBytes and NodeBytes bound the requests in flight from one peer
-	// (256 MiB) and from all (1 GiB). Each counts as its body plus 4 KiB.
+	// (256 MiB) and from all (1 GiB). Each counts as its body plus 4 KiB,
+	// plus its reply if that is replayed.
 	PeerBytes, NodeBytes int
 	// Timeout caps the deadline that a caller may set. By default there is no cap.
 	Timeout time.Duration

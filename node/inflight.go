@@ -33,6 +33,19 @@ func (f *inFlight) add(peer string, cost int, urgent bool, limits *Limits) bool 
 	return true
 }
 
+// grow adds to what a question that is in flight costs, unless a limit has
+// already been passed. So no reply is too large to be sent by itself.
+func (f *inFlight) grow(peer string, cost int, limits *Limits) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.byPeer[peer] > limits.PeerBytes || f.total > limits.NodeBytes {
+		return false
+	}
+	f.byPeer[peer] += cost
+	f.total += cost
+	return true
+}
+
 func (f *inFlight) remove(peer string, cost int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -184,10 +184,24 @@ func (q *question) replay(record *dedup.Record) {
 		q.post(protocol.Faultf(ErrNotFound, RanUnknown, "a crash cut this request short; it runs again if it is sent again"))
 	case record.State == dedup.Running:
 		q.awaitReplica()
+	case !q.hold(int(record.Size())):
+		q.post(protocol.Faultf(ErrBusy, RanUnknown, "the reply is ready, but too many bytes are in flight"))
 	default:
 		q.duplicate()
 		q.finish(record.Answer(), true)
 	}
+}
+
+// hold counts a record as in flight, because the question may keep a copy of it
+// for as long as the link is slow. It reports whether there is room.
+func (q *question) hold(size int) bool {
+	if n := q.session.node; size > questionCost {
+		if !n.inFlight.grow(q.session.peer, size, &n.cfg.Limits) {
+			return false
+		}
+		q.cost += size
+	}
+	return true
 }
 
 func (q *question) conflict() {
