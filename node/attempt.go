@@ -45,7 +45,7 @@ func (c *call) pursue(ctx context.Context) *protocol.Fault {
 			if setback, done = c.hear(ctx, &n); done {
 				return setback
 			}
-			if n.accepted {
+			if n.accepted && c.session != nil {
 				p = pause{}
 			}
 			// A call that the peer holds moves to a direct link with an ATTACH.
@@ -187,6 +187,7 @@ func (c *call) ask(ctx context.Context) *protocol.Fault {
 		return c.expired(ctx)
 	}
 	frame, body := c.question(link, now)
+	c.reader.last = nil // its chunks are missing, and the peer may no longer have them
 	c.box.expect(now.Add(link.Patience() << min(c.tally.misses, 3)))
 	if err := link.Send(ctx, frame, body); err != nil {
 		return c.faultOf(ctx, err)
@@ -254,6 +255,7 @@ func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []
 	}
 	if !c.requesting() {
 		run, next := c.box.position()
+		c.reader.asked = next
 		return &protocol.Attach{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Run: run, Next: next}, nil
 	}
 	if c.tally.sent == 0 && len(c.body) > callerOwnsBody {

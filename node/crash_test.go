@@ -137,3 +137,22 @@ func TestDirectoryServesOneNodeAndAnyNumberOfCallers(t *testing.T) {
 		t.Errorf("the next node got %v", err)
 	}
 }
+
+func TestANewLedgerCannotSayThatAKeyNeverRan(t *testing.T) {
+	var ran atomic.Bool
+	once := func(ctx context.Context, _ *node.Request) ([]byte, error) {
+		if ran.Swap(true) {
+			return nil, node.TryLater(time.Hour)
+		}
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
+	withPair(t, once, func(t *testing.T, p *pair) {
+		meanwhile(t, time.Second, func() { _ = p.b.Node().Close(); p.b.LoseDisk(); p.b.Restart() })
+		_, err := p.call(timeout(t, time.Minute), "", node.Key("k"))
+		if e, ok := errors.AsType[*node.Error](err); !ok || e.Ran == node.RanNo {
+			t.Errorf("got %v", err)
+		}
+		p.wantStarts(t, 2)
+	}, node.Idempotent())
+}

@@ -29,6 +29,11 @@ func (c *call) hear(ctx context.Context, n *news) (*protocol.Fault, bool) {
 			n.broken = errRestarted
 		case r.Fault != nil && r.Fault.Code == ErrInterrupted && r.Fault.Ran == RanYes && c.mayRunAgain():
 			n.broken = errRestarted
+		case r.Fault != nil && r.Fault.Code == ErrGone && r.Run == 0 && c.reader.count > c.reader.asked:
+			// An earlier copy of the question has been answered meanwhile, and
+			// what is gone may only be what has been read.
+			c.reader.last = nil
+			return protocol.Faultf(ErrStale, RanYes, "the stream has moved on since it was asked for"), false
 		case c.reader.count < r.Chunks:
 			return c.hearSetback(n), false
 		}
@@ -86,9 +91,10 @@ func (c *call) hearSetback(n *news) *protocol.Fault {
 	case !n.overdue || c.session == nil:
 		return nil
 	}
-	// A doubtful link is for liveness to judge, and a large body gets its time.
+	// A doubtful link is for liveness to judge, and a large body gets its time:
+	// the call's own, or those behind which its answer may be queued.
 	link := c.session.link
-	if link.Suspect() || len(c.body) > callerOwnsBody && link.Uploading() {
+	if link.Suspect() || link.Downloading() || len(c.body) > callerOwnsBody && link.Uploading() {
 		return nil
 	}
 	setback := protocol.Faultf(ErrUnreachable, RanNo, "the peer is alive, but has not answered in %v", link.Patience().Round(time.Millisecond))

@@ -94,11 +94,17 @@ func (m *mailbox) onResult(f *protocol.Result, body *transport.Body) error {
 		return err
 	}
 	m.update(func(n *news) {
-		if n.result == nil || refusal(n.result) {
+		if n.result == nil || supersedes(f, n.result) {
 			n.result, n.body = f, b
 		}
 	})
 	return nil
+}
+
+// supersedes reports whether r says more than old. Questions are answered in any
+// order, and the call waits for the answer to its latest, which may be an ATTACH.
+func supersedes(r, old *protocol.Result) bool {
+	return refusal(old) && (!refusal(r) || r.Attempt == 0 || old.Attempt != 0 && r.Attempt > old.Attempt)
 }
 
 func refusal(r *protocol.Result) bool { return r.Fault != nil && r.Fault.Refusal() }

@@ -18,6 +18,7 @@ type reader struct {
 
 	run   uint32
 	count uint64
+	asked uint64 // the chunk from which the latest question asked
 	// What has been read since the last ACK, and since the mailbox was told.
 	unacked, untold int
 

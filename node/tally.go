@@ -68,8 +68,10 @@ func (t *tally) address(ledger ID, restartable bool) bool {
 	if !t.ledger.IsZero() && !untouched && !(t.idempotent && restartable) {
 		return false
 	}
-	// The new ledger knows nothing of attempts that are still open.
-	t.durable = t.durable && (t.ledger.IsZero() || untouched)
+	if !t.ledger.IsZero() && !untouched {
+		// The new ledger knows nothing of what may have run, so it proves nothing.
+		t.durable, t.olderOpen = false, true
+	}
 	t.ledger, t.held = ledger, false
 	return true
 }
@@ -90,13 +92,15 @@ func (t *tally) accepted(running bool) {
 }
 
 // refused notes a refusal, and reports whether it is news. One that answers an
-// older attempt is not: the latest will be answered too.
+// older attempt is not: the latest will be answered too, unless that was by an
+// ACCEPTED, and the older one has since taken its place.
 func (t *tally) refused(attempt uint64, f *protocol.Fault) bool {
-	if attempt != 0 && attempt != uint64(t.sent) {
+	older := attempt != 0 && attempt != uint64(t.sent)
+	if older && !t.held {
 		return false
 	}
 	t.held, t.misses = false, 0
-	if attempt != 0 && (f.Ran == RanNo || t.kind == protocol.KindKey) {
+	if attempt != 0 && !older && (f.Ran == RanNo || t.kind == protocol.KindKey) {
 		t.latestOpen = false
 		t.keyUnused = f.Ran == RanNo
 		t.started = t.started && t.olderOpen // the handler did nothing after all

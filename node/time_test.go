@@ -126,3 +126,17 @@ func TestLargeBodyOnASlowPathIsSentOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestRepliesThatQueueOnASlowPathAreAskedForOnce(t *testing.T) {
+	large := func(context.Context, *node.Request) ([]byte, error) { return make([]byte, 64<<10), nil }
+	withPair(t, large, func(t *testing.T, p *pair) {
+		p.wantServing(t)
+		p.Set(nodetest.Conditions{Latency: 10 * time.Millisecond, BitsPerSecond: 1e6})
+		together(40, func(int) {
+			var info node.Info
+			if _, err := p.call(t.Context(), "", node.Report(&info)); err != nil || info.Attempts != 1 {
+				t.Errorf("%d attempts, and %v", info.Attempts, err)
+			}
+		})
+	})
+}

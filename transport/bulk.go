@@ -164,3 +164,9 @@ func (l *Link) Uploading() bool {
 	defer l.mu.Unlock()
 	return l.err == nil && l.bulk.queued > 0
 }
+
+// Downloading reports whether long frames are still coming in.
+func (l *Link) Downloading() bool {
+	last := l.intake.get()
+	return last != 0 && l.now()-last < protocol.DefaultDeadAfter
+}
