@@ -69,22 +69,23 @@ func (c *Change) Settles() bool {
 }
 
 // Apply decides what becomes of before, which is Absent if there is no record.
-// It changes nothing, so a store may call it any number of times.
-func (c *Change) Apply(before *Record, now Instant, used *Tally) (s Step, err error) {
-	s.Before, s.After = *before, *before
-	s.After.Key = c.Key
+// It changes nothing but s, so a store may call it any number of times.
+func (c *Change) Apply(s *Step, before *Record, now Instant, used *Tally) error {
+	s.Before = *before
+	s.After = *before
+	s.After.Key, s.Write, s.Durable = c.Key, false, false
 	switch {
 	case c.Settles() && (before.State != Running || before.Fence != c.with.Fence):
-		return s, ErrLost
+		return ErrLost
 	case (c.verb == verbResolve || c.verb == verbReopen) && before.State != Interrupted:
-		return s, fmt.Errorf("%w: %v from %s is %v", ErrNotInterrupted, c.ID, c.Caller, before.State)
+		return fmt.Errorf("%w: %v from %s is %v", ErrNotInterrupted, c.ID, c.Caller, before.State)
 	}
-	c.decide(&s, now)
+	c.decide(s, now)
 	s.Write = s.After.State != before.State
 	if s.Adds() {
-		err = used.admit(c.Caller, c.options)
+		return used.admit(c.Caller, c.options)
 	}
-	return s, err
+	return nil
 }
 
 func (c *Change) decide(s *Step, now Instant) {

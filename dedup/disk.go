@@ -63,32 +63,32 @@ func (d *disk) ID() protocol.ID { return d.id }
 
 func (d *disk) now() Instant { return d.base.Add(time.Since(d.opened)) }
 
-func (d *disk) Update(ctx context.Context, c Change) (Step, error) {
+func (d *disk) Update(ctx context.Context, c *Change, step *Step) error {
 	for {
-		step, g, staged, err := d.stage(&c)
+		g, staged, err := d.stage(c, step)
 		if err != nil || g == nil {
-			return step, err
+			return err
 		}
 		err = d.await(ctx, g, c.Settles() && step.Durable)
 		switch {
 		case !staged && err == nil:
 			continue
 		case !staged:
-			return step, err
+			return err
 		case err == nil || !step.Durable:
-			return step, nil
+			return nil
 		case step.Claims() && !d.retract(c.Key, g):
-			return step, nil // synced after all
+			return nil // synced after all
 		case step.Claims():
-			return step, refusal(&step, err)
+			return refusal(step, err)
 		}
-		return step, err
+		return err
 	}
 }
 
 // stage applies c to its slot, and returns the group to wait for, if any. If
 // the slot is held it stages nothing, and returns the group that holds it.
-func (d *disk) stage(c *Change) (step Step, wait *group, staged bool, err error) {
+func (d *disk) stage(c *Change, step *Step) (wait *group, staged bool, err error) {
 	noRoom := d.db.Room()
 	stripe := &d.stripes[int(c.ID[0])%len(d.stripes)]
 	stripe.Lock()
@@ -98,16 +98,16 @@ func (d *disk) stage(c *Change) (step Step, wait *group, staged bool, err error)
 
 	s, err := d.slot(c.Key)
 	if err != nil {
-		return step, nil, false, err
+		return nil, false, err
 	}
-	step, err = c.Apply(s.visible(), d.now(), &d.tally)
+	err = c.Apply(step, s.visible(), d.now(), &d.tally)
 	switch {
 	case s.hold != nil && step.Write:
-		return step, s.hold, false, nil
+		return s.hold, false, nil
 	case err != nil || !step.Write:
-		return step, nil, false, err
+		return nil, false, err
 	case noRoom != nil && (step.Adds() || step.Claims()):
-		return step, nil, false, refusal(&step, noRoom)
+		return nil, false, refusal(step, noRoom)
 	}
 	if step.Durable {
 		s.hold, s.shown = d.next, s.latest
@@ -117,7 +117,7 @@ func (d *disk) stage(c *Change) (step Step, wait *group, staged bool, err error)
 		signal(d.urgent)
 		wait = d.next
 	}
-	return step, wait, true, nil
+	return wait, true, nil
 }
 
 // slot finds the key's slot, or makes one that is not yet in the table. It
@@ -185,8 +185,9 @@ func (d *disk) Tidy(ctx context.Context, changes iter.Seq[Change]) error {
 	if err := d.db.Err(); err != nil {
 		return err // or slots would pile up unwritten
 	}
+	var step Step
 	for c := range changes {
-		if _, err := d.Update(ctx, c); err != nil {
+		if err := d.Update(ctx, &c, &step); err != nil {
 			return err
 		}
 	}

@@ -73,7 +73,7 @@ func (d *disk) load() error {
 	return readUnfinished(d.db, func(rec *Record) {
 		s, orphan := &slot{latest: rec, written: rec}, Orphan(rec)
 		d.slots.put(rec.Key, s)
-		if step, err := orphan.Apply(rec, d.now(), &d.tally); err == nil {
+		if step := new(Step); orphan.Apply(step, rec, d.now(), &d.tally) == nil {
 			d.enqueue(s, &step.After)
 		}
 	})

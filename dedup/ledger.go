@@ -24,6 +24,7 @@ type Ledger struct {
 	store   Store
 	options Options
 	forgets forgetQueue
+	updates sync.Pool // of *update
 
 	closed     atomic.Bool
 	stopUpkeep context.CancelFunc
@@ -96,11 +97,14 @@ func (l *Ledger) Close() error {
 // If the request is known it returns the record instead, unless that is
 // Rerunnable and does not conflict. After an error nothing is claimed.
 func (l *Ledger) Claim(ctx context.Context, req *Request) (Claim, *Record, error) {
-	step, err := l.update(ctx, Change{Key: req.Key, Run: req.Run, verb: verbClaim, remaining: req.Remaining, with: Record{
-		Op: req.Op, Fingerprint: req.Fingerprint, Kind: req.Kind,
-		Idempotent: req.Idempotent, Transactional: req.Transactional,
-		Started: wallClock(req.Arrived), Fence: newFence(),
-	}})
+	u := l.begin(req.Key, verbClaim)
+	defer l.end(u)
+	u.Run, u.remaining = req.Run, req.Remaining
+	r, step := &u.with, &u.step
+	r.Op, r.Fingerprint, r.Kind = req.Op, req.Fingerprint, req.Kind
+	r.Idempotent, r.Transactional = req.Idempotent, req.Transactional
+	r.Started, r.Fence = wallClock(req.Arrived), newFence()
+	err := l.apply(ctx, u)
 	if err != nil {
 		return Claim{}, nil, err
 	}
@@ -124,18 +128,22 @@ func (l *Ledger) Lookup(ctx context.Context, key Key) (*Record, error) {
 // is never refused for lack of room. If ctx ends first, the outcome may still
 // be recorded.
 func (l *Ledger) Finish(ctx context.Context, claim Claim, outcome *Outcome) error {
-	return l.settle(ctx, claim, verbFinish, Record{Outcome: *outcome})
+	u := l.begin(claim.key, verbFinish)
+	u.with.Outcome = *outcome
+	return l.settle(ctx, claim, u)
 }
 
 // Release ends a run that did nothing, and leaves things as they were before
 // the claim (R7).
 func (l *Ledger) Release(ctx context.Context, claim Claim) error {
-	return l.settle(ctx, claim, verbRelease, *cmp.Or(claim.replaced, &Record{}))
+	u := l.begin(claim.key, verbRelease)
+	u.with = *cmp.Or(claim.replaced, &Record{})
+	return l.settle(ctx, claim, u)
 }
 
 // Interrupt ends a run that shutdown cut short, just as a crash would have.
 func (l *Ledger) Interrupt(ctx context.Context, claim Claim) error {
-	return l.settle(ctx, claim, verbInterrupt, Record{})
+	return l.settle(ctx, claim, l.begin(claim.key, verbInterrupt))
 }
 
 // Cancel sees to it, durably, that a request which is not running never will,
@@ -180,7 +188,7 @@ func (l *Ledger) Resolve(ctx context.Context, key Key, outcome *Outcome) error {
 	if outcome != nil {
 		c.verb, c.with = verbResolve, Record{Outcome: *outcome, Fence: newFence()}
 	}
-	_, err := l.update(ctx, c)
+	_, err := l.updated(ctx, c)
 	return err
 }
 
@@ -194,27 +202,50 @@ func (l *Ledger) Unfinished(ctx context.Context) ([]Record, error) {
 	return records, l.blame(err)
 }
 
-func (l *Ledger) settle(ctx context.Context, claim Claim, v verb, with Record) error {
-	with.Fence = claim.fence
-	_, err := l.update(ctx, Change{Key: claim.key, verb: v, with: with})
-	return err
+// update is room for a change and its effect. They are too large to be passed
+// down the stack of every call, and too frequent to be allocated.
+type update struct {
+	Change
+	step Step
 }
 
+func (l *Ledger) begin(key Key, v verb) *update {
+	u, _ := l.updates.Get().(*update)
+	if u == nil {
+		u = new(update)
+	}
+	u.Key, u.verb = key, v
+	return u
+}
+
+func (l *Ledger) end(u *update) {
+	*u = update{}
+	l.updates.Put(u)
+}
+
+func (l *Ledger) apply(ctx context.Context, u *update) error {
+	if l.closed.Load() {
+		return ErrClosed
+	}
+	u.options = &l.options
+	return l.blame(l.store.Update(ctx, &u.Change, &u.step))
+}
+
+func (l *Ledger) settle(ctx context.Context, claim Claim, u *update) error {
+	defer l.end(u)
+	u.with.Fence = claim.fence
+	return l.apply(ctx, u)
+}
+
+// updated returns the record as it stands after c.
 func (l *Ledger) updated(ctx context.Context, c Change) (*Record, error) {
-	step, err := l.update(ctx, c)
-	if err != nil {
+	u := l.begin(c.Key, c.verb)
+	defer l.end(u)
+	u.Change = c
+	if err := l.apply(ctx, u); err != nil {
 		return nil, err
 	}
-	return step.After.orNil(), nil
-}
-
-func (l *Ledger) update(ctx context.Context, c Change) (Step, error) {
-	if l.closed.Load() {
-		return Step{}, ErrClosed
-	}
-	c.options = &l.options
-	step, err := l.store.Update(ctx, c)
-	return step, l.blame(err)
+	return u.step.After.orNil(), nil
 }
 
 // blame puts the failure of a call that Close overtook down to Close.

@@ -44,25 +44,25 @@ func (m *memory) ID() protocol.ID { return m.id }
 
 func (m *memory) now() Instant { return Instant(time.Since(m.opened)) }
 
-func (m *memory) Update(_ context.Context, c Change) (Step, error) {
+func (m *memory) Update(_ context.Context, c *Change, step *Step) error {
 	now := m.now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.apply(&c, now)
+	return m.apply(c, step, now)
 }
 
 // apply needs mu.
-func (m *memory) apply(c *Change, now Instant) (step Step, err error) {
+func (m *memory) apply(c *Change, step *Step, now Instant) error {
 	e, before := m.entries.get(c.Key), &m.absent
 	if e != nil {
 		before = &e.Record
 	}
-	step, err = c.Apply(before, now, &m.tally)
+	err := c.Apply(step, before, now, &m.tally)
 	if err == nil && step.Write {
 		m.tally.Add(c.Caller, Growth(before, &step.After))
 		m.replace(e, &step.After)
 	}
-	return step, err
+	return err
 }
 
 func (m *memory) replace(e *entry, with *Record) {
@@ -94,11 +94,11 @@ func (m *memory) newEntry() (e *entry) {
 
 func (m *memory) Tidy(_ context.Context, changes iter.Seq[Change]) error {
 	const turn = 256 // changes, before others get the lock
-	now, done := m.now(), 0
+	now, done, step := m.now(), 0, new(Step)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for c := range changes {
-		if _, err := m.apply(&c, now); err != nil {
+		if err := m.apply(&c, step, now); err != nil {
 			return err
 		}
 		if done++; done%turn == 0 {

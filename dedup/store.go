@@ -14,7 +14,8 @@ type Store interface {
 	ID() protocol.ID
 	// Update applies a change atomically, and returns once its step is as
 	// durable as the step asks. If it fails, it takes back a step that Claims.
-	Update(ctx context.Context, c Change) (Step, error)
+	// It keeps neither pointer.
+	Update(ctx context.Context, c *Change, step *Step) error
 	// Tidy applies changes that nobody waits for, and that may be lost.
 	Tidy(ctx context.Context, changes iter.Seq[Change]) error
 	// Due lists up to limit Mortal records whose time is up.

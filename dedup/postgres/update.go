@@ -20,13 +20,16 @@ type outage struct{ error }
 
 func (o outage) Unwrap() error { return o.error }
 
-func (s *store) Update(ctx context.Context, c dedup.Change) (dedup.Step, error) {
+func (s *store) Update(ctx context.Context, change *dedup.Change, step *dedup.Step) (err error) {
+	c := *change // a batch may hold it for longer than this call
 	if c.Settles() {
-		return s.settle(ctx, &c)
+		*step, err = s.settle(ctx, &c)
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return s.apply(ctx, &c, &dedup.Record{Key: c.Key})
+	*step, err = s.apply(ctx, &c, &dedup.Record{Key: c.Key})
+	return err
 }
 
 // settle ends a run, and keeps trying while the database is down. If it gives
@@ -80,9 +83,10 @@ func (s *store) persist(ctx context.Context, try func() error) error {
 	}
 }
 
-func (s *store) decide(c *dedup.Change, before *dedup.Record) (dedup.Step, error) {
+func (s *store) decide(c *dedup.Change, before *dedup.Record) (step dedup.Step, err error) {
 	v := s.view.Load()
-	return c.Apply(before, v.now(), &v.tally)
+	err = c.Apply(&step, before, v.now(), &v.tally)
+	return step, err
 }
 
 // apply first takes guess for the record, which spares a new claim or a result

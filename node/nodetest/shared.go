@@ -24,10 +24,10 @@ type sharedStore struct {
 	runs map[dedup.Key]dedup.Stopper
 }
 
-func (s *sharedStore) Update(ctx context.Context, c dedup.Change) (dedup.Step, error) {
+func (s *sharedStore) Update(ctx context.Context, c *dedup.Change, step *dedup.Step) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	step, err := s.Store.Update(ctx, c)
+	err := s.Store.Update(ctx, c, step)
 	switch {
 	case err != nil || !step.Write:
 	case step.After.State != dedup.Running:
@@ -35,7 +35,7 @@ func (s *sharedStore) Update(ctx context.Context, c dedup.Change) (dedup.Step, e
 	case c.Run != nil:
 		s.runs[c.Key] = c.Run
 	}
-	return step, err
+	return err
 }
 
 func (s *sharedStore) Stop(_ context.Context, running *dedup.Record, reason string) error {
