@@ -33,7 +33,7 @@ func (l *Link) announce() {
 		hello.Addrs = multiaddrs(l.usable(l.host.reachableAt()))
 	}
 	if l.host.relay != nil {
-		hello.Observed = l.observed()
+		hello.Observed = l.whereNow().multiaddr()
 		if l.announced != nil && l.announced.Trusted && !hello.Trusted {
 			l.Close(errorf(protocol.Unreachable, "the peer may no longer use this relay")) // Its circuits end too.
 		}

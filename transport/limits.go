@@ -21,7 +21,7 @@ const (
 const (
 	keepInterval   = 5 * time.Second // between pings on a link that we keep
 	minRedialPause = 250 * time.Millisecond
-	maxRedialPause = 4 * time.Second
+	maxRedialPause = 2 * time.Second
 	roamInterval   = time.Second // between looks at this machine's addresses
 	maxLANPeers    = 1024
 )

@@ -8,6 +8,7 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	ma "github.com/multiformats/go-multiaddr"
+	"github.com/quic-go/quic-go"
 	"golang.org/x/time/rate"
 
 	"github.com/wilco-p2p/wilco/protocol"
@@ -92,7 +93,16 @@ func (l *Link) Receiver() Receiver { return l.receiver }
 func (l *Link) Relayed() bool { return l.circuit != nil }
 
 // Addr is the other end's address, such as "quic 192.0.2.1:4710", or its relay's.
-func (l *Link) Addr() string { return l.remote.String() }
+func (l *Link) Addr() string { return l.whereNow().String() }
+
+// whereNow is where the peer's packets come from. QUIC follows a dialler that moves.
+func (l *Link) whereNow() endpoint {
+	var qc *quic.Conn
+	if l.conn.As(&qc) {
+		return boundTo(qc.RemoteAddr())
+	}
+	return l.remote
+}
 
 // Draining reports whether the peer has said that it starts nothing new.
 func (l *Link) Draining() bool { return l.draining.Load() }

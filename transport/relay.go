@@ -7,7 +7,6 @@ import (
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/relay"
 	ma "github.com/multiformats/go-multiaddr"
-	"github.com/quic-go/quic-go"
 )
 
 // relayService joins the links of allowed peers into circuits. What passes along
@@ -68,14 +67,4 @@ func (l *Link) serveHop(s network.Stream) {
 		l.host.relay.serve(s)
 	case <-l.Done():
 	}
-}
-
-// observed is where the peer's packets now come from, which it needs to know in
-// order to punch a hole. That a HELLO says so also marks a relay.
-func (l *Link) observed() string {
-	var qc *quic.Conn
-	if !l.conn.As(&qc) {
-		return l.remote.multiaddr()
-	}
-	return boundTo(qc.RemoteAddr()).multiaddr()
 }
