@@ -30,6 +30,7 @@ func scenarios() []scenario {
 		{"streams", "32 B chunks beside grpc-go's server streams", streams},
 		{"http", "what two nodes add to an HTTP call", httpCalls},
 		{"lossy", "small calls beside a bulk transfer on a bad path (needs root, and ip)", lossy},
+		{"relayed", "small calls and bulk through a relay, beside a direct link", relayed},
 		{"slow", "10,000 slow calls on one link", slowCalls},
 		{"peers", "1,000 connected peers", manyPeers},
 		{"keys", "a million keyed records on disk", millionKeys},

@@ -36,15 +36,17 @@ const (
 
 func systems() map[string]system {
 	return map[string]system{
-		wilco:       {serve: serveWilco, dial: dialWilco},
-		wilcoTCP:    {serve: serveWilco, dial: dialWilco},
-		wilcoDisk:   {serve: serveWilco, dial: dialWilco},
-		grpcGo:      {serve: serveGRPC, dial: dialGRPC},
-		natsCore:    {serve: serveNATS, dial: dialNATS, worker: "responder"},
-		"responder": {serve: respondOnNATS},
-		jetStream:   {serve: serveNATS, dial: dialJetStream},
-		netHTTP:     {serve: serveHTTP, dial: dialHTTP},
-		bareQUIC:    {serve: serveQUIC, dial: dialQUIC},
+		wilco:        {serve: serveWilco, dial: dialWilco},
+		wilcoTCP:     {serve: serveWilco, dial: dialWilco},
+		wilcoDisk:    {serve: serveWilco, dial: dialWilco},
+		wilcoRelayed: {serve: serveRelay, dial: dialRelayed, worker: behindRelay},
+		behindRelay:  {serve: serveBehindRelay},
+		grpcGo:       {serve: serveGRPC, dial: dialGRPC},
+		natsCore:     {serve: serveNATS, dial: dialNATS, worker: "responder"},
+		"responder":  {serve: respondOnNATS},
+		jetStream:    {serve: serveNATS, dial: dialJetStream},
+		netHTTP:      {serve: serveHTTP, dial: dialHTTP},
+		bareQUIC:     {serve: serveQUIC, dial: dialQUIC},
 	}
 }
 

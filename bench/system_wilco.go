@@ -31,6 +31,10 @@ func serveOps(ctx context.Context, s setup, ops map[string]node.Handler, ready f
 	if s.System == wilcoDisk {
 		cfg.Dir = s.Dir
 	}
+	return serveNode(ctx, cfg, ready)
+}
+
+func serveNode(ctx context.Context, cfg node.Config, ready func(string)) error {
 	n, err := node.New(cfg)
 	if err != nil {
 		return err

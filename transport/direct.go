@@ -56,13 +56,39 @@ func (l *Link) goDirect() {
 
 // dialDirect races the peer's addresses that need no relay.
 func (l *Link) dialDirect() {
+	l.dialBeside(slices.DeleteFunc(slices.Concat(l.circuit.others, l.host.book.lookup(l.peer)), endpoint.relayed))
+}
+
+// dialBeside tries for another link to l's peer, unless l ends first.
+func (l *Link) dialBeside(at []endpoint) {
 	d := &dial{peer: l.peer, more: make(chan struct{}, 1), done: make(chan struct{})}
-	d.add(slices.DeleteFunc(slices.Concat(l.circuit.others, l.host.book.lookup(l.peer)), endpoint.relayed))
+	d.add(at)
 	defer context.AfterFunc(l.ctx, func() { close(d.done) })()
 	r := race{host: l.host, dial: d}
 	if won, ok := r.run(); ok {
 		r.greet(won)
 	}
+}
+
+// observedAt is where l's relay sees our UDP socket. A link to it on TCP cannot
+// say, and may be on TCP only because a packet was lost, so QUIC is tried again.
+func (l *Link) observedAt() []endpoint {
+	h, relay := l.host, l.circuit.through
+	select {
+	case h.observing <- struct{}{}:
+		defer func() { <-h.observing }()
+	case <-l.Done():
+		return nil
+	}
+	if best := h.serving(relay.peer); relay.remote.tcp && (best == nil || best.remote.tcp) {
+		relay.dialBeside(slices.DeleteFunc(slices.Concat(relay.dialled, h.book.lookup(relay.peer)), func(e endpoint) bool {
+			return e.tcp || e.relayed()
+		}))
+	}
+	if best := h.serving(relay.peer); relay.remote.tcp && best != nil {
+		relay = best
+	}
+	return parseEndpoints([]string{relay.Hello().Observed})
 }
 
 func (l *Link) punch() {
@@ -87,8 +113,7 @@ func (l *Link) answerPunch(s network.Stream) {
 // withPuncher runs libp2p's hole puncher on this link, for as long as use takes.
 func (l *Link) withPuncher(use func(*holepunch.Service, network.StreamHandler) error) error {
 	// Where the relay sees us comes first, and then where a neighbour would.
-	observed := parseEndpoints([]string{l.circuit.through.Hello().Observed})
-	ours := toMultiaddrs(l.punchable(append(observed, l.host.reachableAt()...)))
+	ours := toMultiaddrs(l.punchable(append(l.observedAt(), l.host.reachableAt()...)))
 	if len(ours) == 0 {
 		return errors.New("this node has no UDP address")
 	}

@@ -97,6 +97,7 @@ type Host struct {
 	cancel    context.CancelFunc
 	tasks     sync.WaitGroup
 	reconnect chan struct{}
+	observing chan struct{} // held while asking a relay where it sees us
 	closeOnce sync.Once
 
 	mu sync.RWMutex
@@ -122,6 +123,7 @@ func Start(config Config) (*Host, error) {
 	h := &Host{
 		config:    config,
 		reconnect: make(chan struct{}, 1),
+		observing: make(chan struct{}, 1),
 		batches:   sync.Pool{New: func() any { return new(bytes.Buffer) }},
 		table:     table{peers: map[PeerID]*peerLinks{}},
 		dials:     map[PeerID]*dial{},

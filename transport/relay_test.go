@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport/sim"
 )
 
 const ipRelay = "10.0.0.9"
@@ -117,6 +118,19 @@ func TestLinkGoesDirectWhenAPathOpensLater(t *testing.T) {
 		w.takes(0, 2*time.Minute, func() { <-relayed.Done() })
 		if l := a.find(b); l.Relayed() {
 			w.Error("still relayed")
+		}
+	})
+}
+
+func TestLinkToARelayOnTCPByBadLuckDoesNotPreventPunching(t *testing.T) {
+	simulate(t, func(w world) {
+		w.Carry(sim.TCP)
+		_, a, b := w.apart(callerOnly)
+		relayed := a.find(b)
+		relayed.Hold()
+		w.Carry(sim.UDP | sim.TCP)
+		if at := relayed.observedAt(); len(at) != 1 || at[0].tcp || at[0].host != ipA {
+			w.Errorf("observed at %v", at)
 		}
 	})
 }
