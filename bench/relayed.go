@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node"
@@ -27,7 +28,9 @@ func relayed(ctx context.Context, b *bench) error {
 	} {
 		contests = append(contests, contest{c.name + ", relayed", c.load, []string{wilcoRelayed, wilco}, []ratio{{wilcoRelayed, wilco, "", target{}}}})
 	}
-	return b.hold(ctx, contests, b.onLoopback)
+	patient := *b
+	patient.cell *= 3 // so that enough of the largest calls finish
+	return b.hold(ctx, contests, patient.onLoopback)
 }
 
 func serveRelay(ctx context.Context, s setup, ready func(string)) error {
@@ -42,7 +45,7 @@ func serveRelay(ctx context.Context, s setup, ready func(string)) error {
 func serveBehindRelay(ctx context.Context, s setup, ready func(string)) error {
 	return serveNode(ctx, node.Config{
 		Dir: s.Dir, Ledger: dedup.NewMemory(dedup.Options{}), Listen: []string{s.listenAddr()},
-		Via: []string{s.Addr}, StayRelayed: true, Allow: s.Callers,
+		Via: []string{s.Addr}, StayRelayed: true, Allow: s.Callers, Logger: slog.New(slog.DiscardHandler),
 	}, ready)
 }
 

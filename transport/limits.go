@@ -28,8 +28,8 @@ const (
 
 // Relays and hole punching.
 const (
-	reservationLife  = time.Hour
-	reservationRenew = 10 * time.Minute
+	reservationLife  = 10 * time.Minute
+	reservationRenew = 3 * time.Minute
 	maxReservations  = 4096
 	maxCircuits      = 200 // for one peer, whose QUIC connection has 256 streams
 	relayBuffer      = 32 << 10

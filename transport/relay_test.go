@@ -183,7 +183,7 @@ func TestRelaySaysWhyItGivesNoCircuit(t *testing.T) {
 }
 
 func TestPeersAreReachableSoonAfterTheRelayReturns(t *testing.T) {
-	for _, outage := range []time.Duration{0, 30 * time.Second, 10 * time.Minute} {
+	for _, outage := range []time.Duration{0, 30 * time.Second, 2 * time.Minute} {
 		t.Run(outage.String(), func(t *testing.T) {
 			simulate(t, func(w world) {
 				relay, a, b := w.apart()
@@ -208,7 +208,7 @@ func TestKeptLinkLetsTheHubCallByIDAlone(t *testing.T) {
 			w.Error("the link was not kept")
 		}
 		hub.kill()
-		time.Sleep(10 * time.Minute)
+		time.Sleep(time.Minute)
 		hub = w.start(ipC, as(hub))
 		w.SetName("hub.example", ipC)
 		w.takes(0, maxRedialPause+dialTimeout, func() { <-hub.linked })

@@ -18,7 +18,7 @@ func (d *doctor) checkPeers(ctx context.Context, peers []string) error {
 	if err != nil {
 		return err
 	}
-	defer in.close() //nolint:errcheck // it stored nothing
+	defer in.close()
 	for _, relay := range d.cfg.Via {
 		if err := d.examine(ctx, in.node, relay, "relay"); err != nil {
 			return err

@@ -52,6 +52,7 @@ type process struct {
 	name   string
 	cmd    *exec.Cmd
 	exited chan struct{}
+	polled bool // it is one of many, so it is left out of a failure's log
 }
 
 func (a *agent) start(args ...string) *process {
@@ -63,7 +64,7 @@ func (a *agent) spawn(argv ...string) *process {
 	stdout, err := os.CreateTemp(a.dir, "*.out")
 	a.check(err)
 	defer stdout.Close()
-	p := &process{a, strings.TrimSuffix(filepath.Base(stdout.Name()), ".out"), a.command(argv...), make(chan struct{})}
+	p := &process{a, strings.TrimSuffix(filepath.Base(stdout.Name()), ".out"), a.command(argv...), make(chan struct{}), false}
 	stderr, err := os.Create(filepath.Join(a.dir, p.name+".err"))
 	a.check(err)
 	defer stderr.Close()
@@ -75,7 +76,7 @@ func (a *agent) spawn(argv ...string) *process {
 		close(p.exited)
 	}()
 	a.t.Cleanup(func() {
-		if p.kill(); a.t.Failed() {
+		if p.kill(); a.t.Failed() && !p.polled {
 			a.t.Logf("%.100s on %s:\n%.1000s\n%.6000s", fmt.Sprint(argv[1:]), a.ip, p.stdout(), p.stderr())
 		}
 	})
@@ -171,6 +172,7 @@ func (a *agent) wantUpper(peer string, flags ...string) {
 // pings reports whether one ping is answered with these words.
 func (a *agent) pings(peer, words string, flags ...string) bool {
 	p := a.start(append([]string{"ping", peer, "-c", "1"}, flags...)...)
+	p.polled = true
 	return p.wait() == 0 && strings.Contains(p.stdout(), words)
 }
 

@@ -122,9 +122,11 @@ func (h home) route() { h.sh("ip route add default via %s1", h.router.prefix) }
 func (h *host) moveAll(homes ...home) {
 	h.sh("ip link set br0 down")
 	for _, home := range homes {
-		home.router.moveTo(h.nextIP())
 		home.moveTo(home.router.nextIP())
 		home.route()
+		// The router moves last, which clears its mappings. One left from the host's
+		// old address would keep the port, and then the router could not be punched.
+		home.router.moveTo(h.nextIP())
 	}
 	h.sh("ip link set br0 up")
 }

@@ -27,13 +27,14 @@ func newMeeting(t *testing.T, mapping string) *meeting {
 	return m
 }
 
-func TestPeersBehindNATsMeetAtARelayAndGoDirect(t *testing.T) {
+func TestPeersBehindNATsPairAtARelayAndGoDirect(t *testing.T) {
 	m := newMeeting(t, punchable)
-	m.b.serveVia(m.r, "--allow", m.a.id)
-	peer := m.b.id + "@" + m.r.addr()
+	ticket := m.b.serveVia(m.r, "--invite").await(`wilco join (\S+)$`)[1]
+	const peer = "research"
 
 	// The routers cannot reach each other at first, so that the call begins relayed.
 	m.homeA.router.sh("ip route add blackhole %s", m.homeB.router.ip)
+	m.a.start("join", ticket, "--name", peer).wantOutput("try: wilco call research ")
 	m.a.wantUpper(peer)
 	m.a.serve()
 	call := m.a.beginSlow(peer)
