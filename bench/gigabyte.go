@@ -3,21 +3,20 @@ package main
 import (
 	"context"
 	"errors"
-	"net"
-	"net/netip"
 	"sync/atomic"
-	"time"
+	"syscall"
 
 	"github.com/wilco-p2p/wilco/node"
 )
 
 const (
-	gigabyteCuts  = 5
-	gigabyteChunk = 256 * kib
+	gigabyteCuts   = 5
+	gigabyteChunk  = 256 * kib
+	gigabyteChunks = 1024 * mib / gigabyteChunk
 )
 
-// gigabyte streams 1 GiB through a UDP proxy that goes dark five times, for
-// longer than liveness allows. Every chunk is checked.
+// gigabyte streams 1 GiB, and checks every chunk. Five times on the way it
+// freezes the receiver until the caller has given up on the link.
 func gigabyte(ctx context.Context, b *bench) error {
 	const work = "1 GiB reply, cut five times"
 	server, err := b.serveNew(ctx, wilcoDisk)
@@ -25,20 +24,8 @@ func gigabyte(ctx context.Context, b *bench) error {
 		return err
 	}
 	defer server.stop()
-	id, at, err := splitAddr(server.Addr)
-	if err != nil {
-		return err
-	}
-	proxy, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return err
-	}
-	defer proxy.Close()
-	go forwardWithOutages(proxy, at)
-	s := server.setup
-	s.Addr = id + "@" + proxy.LocalAddr().String()
 	var cuts float64
-	caller, err := b.start(ctx, launch{role: "fetch", args: s}, &cuts)
+	caller, err := b.start(ctx, launch{role: "fetch", args: fetch{server.setup, server.cmd.Process.Pid}}, &cuts)
 	if err != nil {
 		return err
 	}
@@ -51,34 +38,30 @@ func gigabyte(ctx context.Context, b *bench) error {
 	return errors.Join(err1, err2)
 }
 
-// forwardWithOutages relays between the server and whoever else last spoke.
-func forwardWithOutages(proxy *net.UDPConn, server netip.AddrPort) {
-	var client netip.AddrPort
-	var darkUntil time.Time
-	carried, cuts := 0, 0
-	for packet := make([]byte, 64*kib); ; {
-		n, from, err := proxy.ReadFromUDPAddrPort(packet)
-		if err != nil {
-			return
+type fetch struct {
+	Setup    setup
+	Receiver int // its process ID
+}
+
+// freezer is a caller that stops the receiver's process at even steps of a stream.
+type freezer struct {
+	wilcoCaller
+	receiver int
+}
+
+func (f freezer) stream(ctx context.Context, count, size int, each func([]byte)) error {
+	read := 0
+	return f.wilcoCaller.stream(ctx, count, size, func(chunk []byte) {
+		if read++; read%(count/(gigabyteCuts+1)+1) == 0 {
+			_ = syscall.Kill(f.receiver, syscall.SIGSTOP)
 		}
-		if time.Now().Before(darkUntil) {
-			continue
-		}
-		to := client
-		if from != server {
-			client, to = from, server
-		}
-		_, _ = proxy.WriteToUDPAddrPort(packet[:n], to)
-		if carried += n; carried > 1024*mib/(gigabyteCuts+1) && cuts < gigabyteCuts {
-			carried, cuts, darkUntil = 0, cuts+1, time.Now().Add(2500*time.Millisecond)
-		}
-	}
+		each(chunk)
+	})
 }
 
 // fetchGigabyte says how many links it lost, once the whole reply has come.
-func fetchGigabyte(ctx context.Context, s setup, say func(any)) error {
-	// With no address book, it learns no way around the proxy.
-	c, err := newWilcoCaller(ctx, s, node.Config{Dir: s.CallerDir, CallOnly: true})
+func fetchGigabyte(ctx context.Context, f fetch, say func(any)) error {
+	c, err := newWilcoCaller(ctx, f.Setup, node.Config{Dir: f.Setup.CallerDir, CallOnly: true})
 	if err != nil {
 		return err
 	}
@@ -87,9 +70,10 @@ func fetchGigabyte(ctx context.Context, s setup, say func(any)) error {
 	c.Observe(func(e node.Event) {
 		if e.Kind == node.EventUnlinked {
 			cuts.Add(1)
+			_ = syscall.Kill(f.Receiver, syscall.SIGCONT)
 		}
 	})
-	if err := streaming(c, 1024*mib/gigabyteChunk, gigabyteChunk)()(ctx); err != nil {
+	if err := streaming(freezer{c, f.Receiver}, gigabyteChunks, gigabyteChunk)()(ctx); err != nil {
 		return err
 	}
 	say(cuts.Load())

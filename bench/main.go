@@ -1,7 +1,7 @@
 // Command bench measures Wilco beside other ways to make a call, on loopback,
 // with every party in a process of its own. It prints each figure beside its target.
 //
-//	go run .                  every scenario
+//	go run .                  every scenario but the soak
 //	go run . calls streams    only those
 //	go run . -list
 package main
@@ -40,18 +40,20 @@ func scenarios() []scenario {
 		{"comeback", "how soon waiting calls resume after an outage", comeback},
 		{"gigabyte", "a 1 GiB reply, cut five times", gigabyte},
 		{"isolation", "a stalled agent and an overloaded pool, with the policies on and off", isolation},
+		{"soak", "three nodes under mixed load and faults for 20 minutes (runs only when named)", soak},
 	}
 }
 
 // roles are what a child process can be.
 func roles() map[string]role {
 	return map[string]role{
-		"serve": asRole(serveSystem),
-		"load":  asRole(generateLoad),
-		"slow":  asRole(holdSlowCalls),
-		"crowd": asRole(beCrowd),
-		"agent": asRole(beAgent),
-		"fetch": asRole(fetchGigabyte),
+		"serve":  asRole(serveSystem),
+		"load":   asRole(generateLoad),
+		"slow":   asRole(holdSlowCalls),
+		"crowd":  asRole(beCrowd),
+		"agent":  asRole(beAgent),
+		"soaker": asRole(beSoaker),
+		"fetch":  asRole(fetchGigabyte),
 
 		"http-service": asRole(beHTTPService),
 		"http-node":    asRole(beHTTPNode),
@@ -99,15 +101,15 @@ func run() (err error) {
 			return fmt.Errorf("there is no scenario %q; -list names them", name)
 		}
 	}
-	if flag.NArg() > 0 {
-		chosen = slices.DeleteFunc(chosen, func(s scenario) bool { return !slices.Contains(flag.Args(), s.name) })
-	}
 	if *list {
 		for _, s := range chosen {
 			fmt.Printf("%-10s %s\n", s.name, s.about)
 		}
 		return nil
 	}
+	chosen = slices.DeleteFunc(chosen, func(s scenario) bool {
+		return !slices.Contains(flag.Args(), s.name) && (flag.NArg() > 0 || s.name == "soak")
+	})
 	if b.dir, err = os.MkdirTemp("", "wilco-bench"); err != nil {
 		return err
 	}
@@ -126,7 +128,7 @@ func run() (err error) {
 }
 
 // scenarioLimit bounds a scenario that has gone wrong.
-const scenarioLimit = 15 * time.Minute
+const scenarioLimit = 30 * time.Minute
 
 func (b *bench) runScenario(ctx context.Context, s scenario) error {
 	ctx, cancel := context.WithTimeout(ctx, scenarioLimit)

@@ -38,7 +38,7 @@ func serveRelay(ctx context.Context, s setup, ready func(string)) error {
 	if err != nil {
 		return err
 	}
-	return serveNode(ctx, node.Config{Listen: []string{s.listenAddr()}, Relay: true, Allow: append(s.Callers, server)}, ready)
+	return serveNode(ctx, node.Config{Listen: []string{s.listenAddr()}, Relay: true, Allow: append(s.Callers, server)}, nil, ready)
 }
 
 // serveBehindRelay has a memory ledger, as the direct server does.
@@ -46,7 +46,7 @@ func serveBehindRelay(ctx context.Context, s setup, ready func(string)) error {
 	return serveNode(ctx, node.Config{
 		Dir: s.Dir, Ledger: dedup.NewMemory(dedup.Options{}), Listen: []string{s.listenAddr()},
 		Via: []string{s.Addr}, StayRelayed: true, Allow: s.Callers, Logger: slog.New(slog.DiscardHandler),
-	}, ready)
+	}, basicOps(), ready)
 }
 
 func dialRelayed(ctx context.Context, s setup) (caller, error) {

@@ -12,7 +12,11 @@ import (
 )
 
 func serveWilco(ctx context.Context, s setup, ready func(string)) error {
-	return serveOps(ctx, s, map[string]node.Handler{
+	return serveOps(ctx, s, basicOps(), ready)
+}
+
+func basicOps() map[string]node.Handler {
+	return map[string]node.Handler{
 		"echo": func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil },
 		"stream": func(_ context.Context, req *node.Request) ([]byte, error) {
 			return nil, sendChunks(req.Body, req.Send)
@@ -22,7 +26,7 @@ func serveWilco(ctx context.Context, s setup, ready func(string)) error {
 			sleep(ctx, d)
 			return req.Body, err
 		},
-	}, ready)
+	}
 }
 
 // serveOps uses the public API, and default settings.
@@ -31,10 +35,10 @@ func serveOps(ctx context.Context, s setup, ops map[string]node.Handler, ready f
 	if s.System == wilcoDisk {
 		cfg.Dir = s.Dir
 	}
-	return serveNode(ctx, cfg, ready)
+	return serveNode(ctx, cfg, ops, ready)
 }
 
-func serveNode(ctx context.Context, cfg node.Config, ready func(string)) error {
+func serveNode(ctx context.Context, cfg node.Config, ops map[string]node.Handler, ready func(string)) error {
 	n, err := node.New(cfg)
 	if err != nil {
 		return err
