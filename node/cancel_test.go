@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -178,5 +179,28 @@ func TestACallCanBeCancelledAfterItsClockHasJumped(t *testing.T) {
 		wantError(t, err, node.ErrCancelled, node.RanYes)
 		time.Sleep(time.Second)
 		wantRequests(t, p.b)
+	})
+}
+
+func TestACancelDoesNotRepeatAnotherCallsError(t *testing.T) {
+	var told atomic.Value
+	waits := func(ctx context.Context, _ *node.Request) ([]byte, error) {
+		<-ctx.Done()
+		told.Store(context.Cause(ctx).Error())
+		return nil, ctx.Err()
+	}
+	withPair(t, waits, func(t *testing.T, p *pair) {
+		ctx, cancel := context.WithCancelCause(t.Context()) // as errgroup does
+		defer cancel(nil)
+		meanwhile(t, time.Second, func() {
+			_, err := p.a.Node().Call(ctx, "c", "op", nil)
+			cancel(err)
+		})
+		_, err := p.call(ctx, "")
+		wantError(t, err, node.ErrCancelled, node.RanYes)
+		time.Sleep(time.Second)
+		if got := told.Load(); got != "cancelled: another call failed: unreachable" {
+			t.Errorf("b was told %q", got)
+		}
 	})
 }

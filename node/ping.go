@@ -94,9 +94,13 @@ func contextFault(ctx context.Context) *protocol.Fault {
 	return protocol.Faultf(ErrCancelled, RanNo, "%s", reasonOf(context.Cause(ctx)))
 }
 
-// reasonOf is the text that a cancel carries, unchanged, down a chain.
+// reasonOf is the text that a cancel carries, unchanged, down a chain. The cause
+// may be the failure of a call to another peer, which is not this one's to know.
 func reasonOf(cause error) string {
 	if e, ok := errors.AsType[*Error](cause); ok {
+		if e.Peer != "" {
+			return "another call failed: " + string(e.Code)
+		}
 		return e.Message
 	}
 	if f, ok := errors.AsType[*protocol.Fault](cause); ok {
