@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -172,7 +173,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	defer cancel()
 	n.drain()
 	var cut error
-	if !n.settle(ctx) {
+	if !n.settle(ctx) || !n.finishUploads(ctx) {
 		cut = fmt.Errorf("shutdown cut short the work that was still running: %w", ctx.Err())
 	}
 	return errors.Join(cut, n.Close())
@@ -200,7 +201,22 @@ func (n *Node) drain() {
 
 // settle waits until nothing is active.
 func (n *Node) settle(ctx context.Context) bool {
-	for pause := time.Millisecond; n.active.Load() > 0; pause = min(2*pause, 50*time.Millisecond) {
+	return n.waitWhile(ctx, func() bool { return n.active.Load() > 0 })
+}
+
+// finishUploads waits for large bodies that a link has taken but not yet carried,
+// for as long as their peers live.
+func (n *Node) finishUploads(ctx context.Context) bool {
+	links := n.links()
+	for _, link := range links {
+		link.Hold()
+		defer link.Release()
+	}
+	return n.waitWhile(ctx, func() bool { return slices.ContainsFunc(links, (*transport.Link).Uploading) })
+}
+
+func (n *Node) waitWhile(ctx context.Context, busy func() bool) bool {
+	for pause := time.Millisecond; busy(); pause = min(2*pause, 50*time.Millisecond) {
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():

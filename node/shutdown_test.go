@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/nodetest"
 )
 
 func TestShutdownFinishesRunningWorkAndRefusesNew(t *testing.T) {
@@ -83,4 +84,25 @@ func TestCloseEndsWaitingCalls(t *testing.T) {
 		_, err = p.call(t.Context(), "")
 		wantError(t, err, node.ErrClosed, node.RanNo)
 	})
+}
+
+func TestShutdownWaitsForALargeReplyOnASlowPathButNotForADeadPeer(t *testing.T) {
+	for _, vanish := range []bool{false, true} {
+		large := func(context.Context, *node.Request) ([]byte, error) { return make([]byte, 1<<20), nil }
+		withPair(t, large, func(t *testing.T, p *pair) {
+			p.Set(nodetest.Conditions{Latency: 10 * time.Millisecond, BitsPerSecond: 1e6})
+			meanwhile(t, time.Second, func() {
+				if vanish {
+					p.Partition("a", "b")
+				}
+				began := time.Now()
+				if err := p.b.Node().Shutdown(context.Background()); err != nil || vanish && time.Since(began) > 5*time.Second {
+					t.Errorf("Shutdown took %v: %v", time.Since(began), err)
+				}
+			})
+			if reply, err := p.call(timeout(t, time.Minute), ""); !vanish && len(reply) != 1<<20 {
+				t.Errorf("got %d bytes, and %v", len(reply), err)
+			}
+		})
+	}
 }
