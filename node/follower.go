@@ -1,6 +1,9 @@
 package node
 
 import (
+	"cmp"
+	"context"
+
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -24,8 +27,17 @@ type follower struct {
 	resultOnly bool
 
 	// These are guarded by the mutex of the run that it follows.
-	fed     bool // a goroutine is sending it the run's output
-	dropped bool
+	// feeding is set once a goroutine sends it the run's output, which stopFeed ends.
+	feeding  context.Context
+	stopFeed context.CancelFunc
+	dropped  bool
+}
+
+// drop needs the mutex of the run.
+func (f *follower) drop() {
+	if f.dropped = true; f.stopFeed != nil {
+		f.stopFeed()
+	}
 }
 
 func (f *follower) accepted(running bool) {
@@ -102,5 +114,5 @@ func (f *follower) send(frame protocol.Frame, body []byte) bool {
 		f.post(protocol.Faultf(ErrTooLarge, RanYes, "the reply has a piece of %d bytes, and this caller accepts %d", len(body), limit))
 		return false
 	}
-	return link.Send(f.session.node.life, frame, body) == nil
+	return link.Send(cmp.Or(f.feeding, f.session.node.life), frame, body) == nil
 }

@@ -124,8 +124,8 @@ func (o *output) trim() {
 func (r *run) feedAll() {
 	r.out.written.Broadcast() // for those that were dropped
 	for _, f := range r.followers {
-		if !f.fed {
-			f.fed = true
+		if f.feeding == nil {
+			f.feeding, f.stopFeed = context.WithCancel(r.node.life)
 			r.node.deliverAside(func() { r.feed(f) })
 		}
 	}
@@ -161,7 +161,7 @@ func (r *run) feed(f *follower) {
 func (r *run) drop(f *follower) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	f.dropped = true
+	f.drop()
 	r.out.written.Broadcast()
 }
 

@@ -118,7 +118,9 @@ func (r *run) follow(f *follower) {
 	r.followers = slices.DeleteFunc(r.followers, func(old *follower) bool {
 		same := old.session == f.session && old.asker == f.asker
 		following = following || same && f.resultOnly
-		old.dropped = same && !f.resultOnly || old.dropped || old.session.link.Err() != nil
+		if same && !f.resultOnly || old.session.link.Err() != nil {
+			old.drop()
+		}
 		return old.dropped
 	})
 	switch {

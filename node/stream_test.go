@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -223,6 +224,21 @@ func TestCallRefusesToHoldAnEndlessReply(t *testing.T) {
 		_, err := c.Node().Call(t.Context(), "b", "op", nil)
 		if e := wantError(t, err, node.ErrTooLarge, node.RanYes); !strings.Contains(e.Message, "stream") {
 			t.Errorf("the message is %q", e.Message)
+		}
+	})
+}
+
+func TestAskingAgainAndAgainLeavesOneFeed(t *testing.T) {
+	withPair(t, counting(1e6, time.Millisecond, func(int) int { return 1 << 10 }), func(t *testing.T, p *pair) {
+		p.Set(nodetest.Conditions{Latency: time.Millisecond, BitsPerSecond: 1e6})
+		_, err := p.call(cancelAfter(t, 3*time.Second), "", node.Key("k"), node.KeepRunning())
+		wantError(t, err, node.ErrCancelled, node.RanYes)
+		before := runtime.NumGoroutine()
+		for range 200 {
+			_, _ = p.a.Node().Result(timeout(t, 10*time.Millisecond), node.Query{Peer: "b", Op: "op", Key: "k"})
+		}
+		if more := runtime.NumGoroutine() - before; more > 20 {
+			t.Errorf("%d goroutines have piled up", more)
 		}
 	})
 }
