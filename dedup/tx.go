@@ -18,6 +18,7 @@ type StoreTx interface {
 	// Commit applies a change that Settles, and commits only if it holds.
 	Commit(ctx context.Context, c Change) error
 	Rollback()
+	Transient(err error) bool
 }
 
 // Tx is a transaction that commits a handler's own writes together with its
@@ -69,3 +70,8 @@ func (t *Tx) Commit(ctx context.Context, outcome *Outcome) error {
 // Rollback discards the handler's writes and leaves the claim as it is. After
 // Commit it does nothing.
 func (t *Tx) Rollback() { t.tx.Rollback() }
+
+// Transient reports whether err, which the handler or Commit returned, was the
+// database's doing, as a lost connection or a deadlock is, so that another run
+// may succeed. Ask once the transaction has ended.
+func (t *Tx) Transient(err error) bool { return t.tx.Transient(err) }

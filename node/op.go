@@ -37,6 +37,13 @@ type OpOption func(*operation)
 // a crash cut short then starts again, where otherwise it is left interrupted.
 func Idempotent() OpOption { return func(op *operation) { op.Idempotent = true } }
 
+// Transactional runs the handler in the transaction that records its reply,
+// which it gets from postgres.Tx. Its writes there take effect exactly once. An
+// error rolls them back. After a crash, a shutdown or a failure of the database
+// the handler starts again, so whatever else it does may be repeated, and a
+// reply that it had begun to stream is interrupted.
+func Transactional() OpOption { return func(op *operation) { op.transactional = true } }
+
 // DefaultTimeout sets the deadline of calls that set none. The default is 10 minutes.
 func DefaultTimeout(d time.Duration) OpOption { return func(op *operation) { op.Timeout = d } }
 
@@ -49,11 +56,17 @@ type operation struct {
 	handler  Handler
 	poolName string
 	pool     *pool
+	// transactional is not advertised: unlike idempotence, it holds on one ledger only.
+	transactional bool
 }
+
+// rerunnable reports whether a run that was cut short may start again.
+func (op *operation) rerunnable() bool { return op.Idempotent || op.transactional }
 
 // Handle registers an operation, before or after Start. Like http.Handle, it
 // panics on a mistake in the program: a name that is taken or holds anything
-// but letters, digits and . _ - / :, or a pool that does not exist.
+// but letters, digits and . _ - / :, a pool that does not exist, or a
+// Transactional operation on a ledger that has no transactions.
 func (n *Node) Handle(name string, h Handler, opts ...OpOption) {
 	op := &operation{Op: Op{Name: name, Timeout: protocol.DefaultTimeout}, handler: h}
 	for _, opt := range opts {
@@ -63,6 +76,9 @@ func (n *Node) Handle(name string, h Handler, opts ...OpOption) {
 		op.pool = Pool{}.build(name)
 	}
 	op.Timeout = min(op.Timeout, n.cfg.Limits.Timeout)
+	if op.transactional && (n.ledger == nil || !n.ledger.CanTransact()) {
+		panic(fmt.Sprintf("node: operation %q is transactional, so Config.Ledger must come from postgres.Open", name))
+	}
 	if err := n.ops.add(op); err != nil {
 		panic("node: " + err.Error())
 	}

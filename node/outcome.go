@@ -13,6 +13,9 @@ import (
 // errPanic stands for the error of a handler that never returned.
 var errPanic = errors.New("the handler crashed; the peer's log has the details")
 
+// errCutOff ends a run that lost its claim or its transaction, as a crash would.
+var errCutOff = protocol.Faultf(ErrInterrupted, RanUnknown, "the peer was cut off from its ledger before the handler had finished")
+
 // outcomeOf is what a handler's return means. stopped is why it had been told
 // to stop, if it had.
 func (r *run) outcomeOf(reply []byte, err, stopped error) *dedup.Outcome {
@@ -48,6 +51,8 @@ func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
 		return f
 	case errors.Is(stopped, errShutdown):
 		return protocol.Faultf(ErrInterrupted, RanUnknown, "the peer shut down before the handler had finished")
+	case errors.Is(stopped, dedup.ErrLost):
+		return errCutOff
 	case errors.Is(stopped, context.DeadlineExceeded):
 		return protocol.Faultf(ErrDeadline, RanYes, "the deadline passed while the handler was running")
 	case stopped != nil:

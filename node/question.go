@@ -181,7 +181,7 @@ func (q *question) replay(record *dedup.Record) {
 	case record.Op != "" && !q.mayCall(record.Op):
 		q.deny()
 	case record.Rerunnable():
-		q.post(protocol.Faultf(ErrNotFound, RanUnknown, "a crash cut this request short; it runs again if it is sent again"))
+		q.post(errSendAgain)
 	case record.State == dedup.Running:
 		q.awaitReplica()
 	case !q.hold(int(record.Size())):
@@ -235,6 +235,9 @@ func (q *question) awaitReplica() {
 
 // errAskAgain answers for a record that changed hands during the question.
 var errAskAgain = protocol.Faultf(ErrBusy, RanUnknown, "another replica has this request; ask again")
+
+// errSendAgain answers for a run that was cut short and may start again.
+var errSendAgain = protocol.Faultf(ErrNotFound, RanUnknown, "this request was cut short; it runs again if it is sent again")
 
 // refused reports a REQUEST that was turned away before it had a run.
 func (q *question) refused(f *protocol.Fault) { q.report(EventServed, f) }

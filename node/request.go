@@ -20,7 +20,7 @@ type Request struct {
 	Meta   map[string]string
 	// Hops is how many receivers, this one included, the chain of calls may still reach.
 	Hops int
-	// Again means that a crash cut an earlier run of this idempotent request short.
+	// Again means that an earlier run of this idempotent or transactional request was cut short.
 	Again bool
 
 	run *run

@@ -23,7 +23,8 @@ func (r *run) serve() {
 	n := r.node
 	claim, record, err := n.ledger.Claim(n.life, &dedup.Request{
 		Key: r.key, Op: r.op.Name, Fingerprint: r.fingerprint, Kind: r.request.Kind,
-		Idempotent: r.op.Idempotent, Remaining: r.request.Remaining.Duration(), Arrived: r.arrived, Run: r,
+		Idempotent: r.op.Idempotent, Transactional: r.op.transactional,
+		Remaining: r.request.Remaining.Duration(), Arrived: r.arrived, Run: r,
 	})
 	switch {
 	case err != nil:
@@ -34,7 +35,11 @@ func (r *run) serve() {
 		r.yieldTo(record)
 	default:
 		r.public.Again = claim.Again
-		r.work(claim)
+		if r.op.transactional {
+			r.transact(claim)
+		} else {
+			r.work(claim, nil)
+		}
 	}
 }
 
@@ -159,9 +164,13 @@ func (r *run) refuse(f *protocol.Fault) {
 }
 
 // work runs the handler under a claim, and holds a slot until it returns.
-func (r *run) work(claim dedup.Claim) {
+// tx is nil unless the operation is transactional.
+func (r *run) work(claim dedup.Claim, tx *dedup.Tx) {
 	began := nowAfter(r.arrived)
 	if err := r.begin(began); err != nil {
+		if tx != nil {
+			tx.Rollback()
+		}
 		r.pool.Release(0)
 		r.forgo(claim, err)
 		return
@@ -182,15 +191,23 @@ func (r *run) work(claim dedup.Claim) {
 		r.pool.Release(worked)
 		outcome := r.outcomeOf(reply, err, stopped)
 		outcome.Queued, outcome.Worked = began.Sub(r.arrived), worked
-		r.record(claim, outcome)
+		if tx != nil {
+			r.commit(claim, tx, outcome, err)
+		} else {
+			r.record(claim, outcome)
+		}
 	}()
-	reply, err = r.handle()
+	reply, err = r.handle(tx)
 }
 
 // handle calls the handler. Its error is its code too, and may panic, as a nil
 // pointer does: that must happen here, where it is caught.
-func (r *run) handle() ([]byte, error) {
-	reply, err := r.op.handler(handlerContext{r}, &r.public)
+func (r *run) handle(tx *dedup.Tx) ([]byte, error) {
+	ctx := context.Context(handlerContext{r})
+	if tx != nil {
+		ctx = tx.Context(ctx)
+	}
+	reply, err := r.op.handler(ctx, &r.public)
 	if err != nil {
 		_ = err.Error()
 	}
@@ -217,8 +234,12 @@ func (r *run) record(claim dedup.Claim, o *dedup.Outcome) {
 	switch {
 	case f != nil && f.Code == ErrInterrupted:
 		err = n.ledger.Interrupt(n.life, claim)
-		if r.op.Idempotent && n.draining.Load() {
+		switch {
+		case !r.op.rerunnable():
+		case n.draining.Load():
 			o = &dedup.Outcome{Fault: protocol.Faultf(ErrDraining, RanUnknown, "%s", f.Message)}
+		case f == errCutOff:
+			o = &dedup.Outcome{Fault: errSendAgain}
 		}
 	case f != nil && f.Refusal():
 		if err = n.ledger.Release(n.life, claim); err == nil {
@@ -241,6 +262,9 @@ func (r *run) unrecorded(o *dedup.Outcome, err error) *dedup.Outcome {
 	}
 	if r.node.life.Err() == nil {
 		r.logger().Error("a result could not be recorded", "error", err)
+	}
+	if r.op.transactional {
+		return &dedup.Outcome{Fault: errSendAgain} // the ledger knows whether it was committed
 	}
 	if r.request.Kind != protocol.KindKey && (o.Fault == nil || o.Fault.Ran == RanYes) {
 		return o // its one caller can have it all the same

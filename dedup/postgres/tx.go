@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/wilco-p2p/wilco/dedup"
 )
@@ -29,9 +31,13 @@ var errNotYours = errors.New("a handler's transaction ends when the handler retu
 func (lentTx) Commit(context.Context) error   { return errNotYours }
 func (lentTx) Rollback(context.Context) error { return errNotYours }
 
+var errRowsOpen = errors.New("the handler returned without closing the rows of a query")
+
 type transaction struct {
 	store *store
 	tx    pgx.Tx
+	// ended means that the connection is back in its pool, and broken that it had failed.
+	ended, broken bool
 }
 
 func (s *store) Begin(ctx context.Context) (dedup.StoreTx, error) {
@@ -47,9 +53,36 @@ func (t *transaction) Context(parent context.Context) context.Context {
 }
 
 func (t *transaction) Rollback() {
+	if t.ended {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	_ = t.tx.Rollback(ctx) // if it fails the connection is closed, which does the same
+	busy := t.busy()
+	// If it fails the connection is closed, which does the same.
+	t.ended, t.broken = true, t.tx.Rollback(ctx) != nil && !busy
+}
+
+func (t *transaction) busy() bool { return t.tx.Conn().PgConn().IsBusy() }
+
+// The SQLSTATEs with which a sound transaction may fail.
+const (
+	serializationFailure = "40001"
+	deadlockDetected     = "40P01"
+	readOnly             = "25006" // as on a primary that has been demoted
+	classOutOfResources  = "53"
+)
+
+func (t *transaction) Transient(err error) bool {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.SeverityUnlocalized == "ERROR" {
+		return e.Code == serializationFailure || e.Code == deadlockDetected || e.Code == readOnly ||
+			strings.HasPrefix(e.Code, classOutOfResources)
+	}
+	if errors.Is(err, dedup.ErrRolledBack) {
+		return !errors.Is(err, errRowsOpen)
+	}
+	// A query that outlasts a timeout of the handler's own breaks the connection too.
+	return t.broken && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled)
 }
 
 func (t *transaction) Commit(ctx context.Context, c dedup.Change) error {
@@ -74,6 +107,9 @@ func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
 	if err != nil {
 		return err
 	}
+	if t.busy() {
+		return rolledBack(errRowsOpen)
+	}
 	if err := s.swapIn(ctx, t.tx, swaps); err != nil {
 		return rolledBack(s.explain(err)) // no commit was sent
 	}
@@ -82,6 +118,7 @@ func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
 	}
 	ctx, cancel := s.bound(ctx, patience)
 	defer cancel()
+	t.ended = true
 	if err := t.tx.Commit(ctx); err != nil {
 		return outage{s.explain(err)}
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/dedup/deduptest"
@@ -113,4 +114,48 @@ func TestACommitWhoseAnswerIsLostIsFoundOut(t *testing.T) {
 	deduptest.Check(t, tx.Commit(t.Context(), deduptest.Reply("paid")))
 	deduptest.Equal(t, path.trap.Load(), nil)
 	b.holds(1)
+}
+
+func TestOnlyTheDatabasesOwnFailuresAreTransient(t *testing.T) {
+	b := newBank(t)
+	l := b.join()
+	exec := func(sql string) func(context.Context) error {
+		return func(ctx context.Context) error {
+			_, err := postgres.Tx(ctx).Exec(ctx, sql)
+			return err
+		}
+	}
+	hangUp := exec(`select pg_terminate_backend(pg_backend_pid())`)
+	for name, c := range map[string]struct {
+		handler   func(context.Context) error
+		transient bool
+	}{
+		"a lost connection":         {hangUp, true},
+		"one that is told in words": {func(ctx context.Context) error { return errors.New(hangUp(ctx).Error()) }, true},
+		"one that is ignored":       {func(ctx context.Context) error { _ = hangUp(ctx); return nil }, true},
+		"a deadlock":                {exec(`do $$ begin raise deadlock_detected; end $$`), true},
+		"a bad statement":           {exec(`select 1/0`), false},
+		"a bad one that is ignored": {func(ctx context.Context) error { _ = exec(`select 1/0`)(ctx); return nil }, false},
+		"the handler's own error":   {func(context.Context) error { return errors.New("no funds") }, false},
+		"its own timeout": {func(ctx context.Context) error {
+			ctx, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+			defer cancel()
+			return exec(`select pg_sleep(2)`)(ctx)
+		}, false},
+		"rows left open": {func(ctx context.Context) error {
+			_, err := postgres.Tx(ctx).Query(ctx, `select 1`)
+			return err
+		}, false},
+	} {
+		claim, tx, ctx := b.pay(l)
+		err := c.handler(ctx)
+		if err == nil {
+			err = tx.Commit(t.Context(), deduptest.Reply("paid"))
+		}
+		if tx.Rollback(); err == nil || tx.Transient(err) != c.transient {
+			t.Errorf("%s gave %v; want an error for which Transient is %v", name, err, c.transient)
+		}
+		deduptest.Check(t, l.Release(t.Context(), claim))
+	}
+	b.holds(0)
 }
