@@ -5,6 +5,7 @@ TEST_ALL += test-postgres
 .PHONY: test-postgres postgres
 test-postgres: postgres
 	go test -race -tags all -timeout 5m ./dedup/postgres/...
+	go test -tags all -timeout 10m ./examples/payments
 
 # Installs the server's programs unless they are there.
 postgres:
