@@ -57,6 +57,7 @@ func (a *app) commands() []*cobra.Command {
 		a.cancelCommand(),
 		a.requestsCommand(),
 		a.resolveCommand(),
+		a.renewCommand(),
 
 		a.statusCommand(),
 		a.findsPeers(a.traceCommand()),

@@ -26,9 +26,17 @@ func arguments(cmd *cobra.Command, args []string) error {
 	case len(args) < len(names):
 		return fmt.Errorf("missing %s", strings.Join(names[len(args):], " and "))
 	case len(args) > most:
-		return fmt.Errorf("unexpected argument %q; put quotes around one that has spaces", args[most])
+		return fmt.Errorf("unexpected argument %q; put quotes around one that has spaces", withoutPassword(args[most]))
 	}
 	return nil
+}
+
+// withoutPassword is for quoting an argument that may be a database's URL.
+func withoutPassword(arg string) string {
+	if scheme, _, isURL := strings.Cut(arg, "://"); isURL {
+		return scheme + "://…"
+	}
+	return arg
 }
 
 // duration is a flag for a positive length of time.

@@ -17,6 +17,7 @@ func TestPostgresLedger(t *testing.T) {
 	setup := params.Setup
 	params.Setup = func(env *testscript.Env) error {
 		env.Setenv("WILCO_LEDGER", db.URL())
+		env.Setenv("PASSWORD", db.Password)
 		return setup(env)
 	}
 	testscript.Run(t, params)
