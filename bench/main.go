@@ -34,6 +34,7 @@ func scenarios() []scenario {
 		{"slow", "10,000 slow calls on one link", slowCalls},
 		{"peers", "1,000 connected peers", manyPeers},
 		{"keys", "a million keyed records on disk", millionKeys},
+		{"replicas", "three replicas beside one, and their ledger beside plain pgx (needs PostgreSQL)", replicas},
 		{"footprint", "an idle node, and one ping from process start", footprint},
 		{"ways", "the CLI, the local API, --exec and the outbox", ways},
 		{"kills", "10,000 sends through 100 kill -9s", kills},
@@ -54,6 +55,8 @@ func roles() map[string]role {
 		"agent":  asRole(beAgent),
 		"soaker": asRole(beSoaker),
 		"fetch":  asRole(fetchGigabyte),
+
+		"replica": asRole(beReplica),
 
 		"http-service": asRole(beHTTPService),
 		"http-node":    asRole(beHTTPNode),
