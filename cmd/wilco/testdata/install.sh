@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# Installs the committed tree outside the checkout, in each way that the docs
+# give, and has each installation make a call.
+set -euo pipefail
+checkout=$(git rev-parse --show-toplevel)
+work=$(mktemp -d)
+server=
+trap '[ -z "$server" ] || kill "$server"; rm -rf "$work"' EXIT
+
+main_job() {
+	local wilco=$1 homes peer
+	homes=$(mktemp -d -p "$work")
+	exec 3< <(exec "$wilco" serve --home "$homes/b" --listen 127.0.0.1:0 --exec upper='tr a-z A-Z' --allow "$("$wilco" id --home "$homes/a")")
+	server=$!
+	read -r -t 60 _ _ peer <&3
+	[ "$("$wilco" call --home "$homes/a" "$peer" upper hello)" = HELLO ]
+	kill "$server"
+	cat <&3 >/dev/null
+	server=
+	"$wilco" version
+}
+
+git clone --quiet "file://$checkout" "$work/wilco"
+cd "$work/wilco"
+
+# The flags of a release throughout, so that one compilation serves all three.
+export CGO_ENABLED=0 GOFLAGS="${GOFLAGS:-} -trimpath -tags=grpcnotrace"
+
+echo "go install, from a git URL"
+GOBIN=$work/bin go install ./cmd/wilco
+main_job "$work/bin/wilco"
+
+echo "an archive"
+make --no-print-directory dist PLATFORMS="$(go env GOOS)/$(go env GOARCH)" >/dev/null
+(cd dist && shasum -a 256 -c SHA256SUMS && tar -xzf wilco-*.tar.gz -C "$work")
+main_job "$work"/wilco-*/wilco
+
+echo "node, in a new module"
+mkdir "$work/agent"
+cd "$work/agent"
+go mod init example.com/agent 2>/dev/null
+cat >main.go <<'GO'
+package main
+
+import (
+	"context"
+	"log"
+
+	"github.com/wilco-p2p/wilco/node"
+	_ "github.com/wilco-p2p/wilco/node/monitor"
+)
+
+func main() {
+	ctx := context.Background()
+	a, _ := node.New(node.Config{})
+	b, _ := node.New(node.Config{Listen: []string{"127.0.0.1:0"}, Allow: []string{a.ID()}})
+	b.Handle("echo", func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil })
+	_, _ = a.Start(ctx), b.Start(ctx)
+	if reply, err := a.Call(ctx, b.Addrs()[0], "echo", []byte("hello")); string(reply) != "hello" {
+		log.Fatal(err)
+	}
+}
+GO
+go mod edit -require github.com/wilco-p2p/wilco@v0.0.0 -replace github.com/wilco-p2p/wilco=../wilco
+go mod tidy
+go run .
+if go list -deps github.com/wilco-p2p/wilco/node | grep -E 'pgx|modelcontextprotocol|otel/exporters|cobra'; then
+	echo "importing node alone links the packages above" >&2
+	exit 1
+fi
+echo "3 passed, 0 failed"
