@@ -149,6 +149,11 @@ func (c *call) do(ctx context.Context) ([]byte, *Error) {
 	if err == nil {
 		reply, err = c.validate(c.reader.whole())
 	}
+	if err != nil {
+		if parent := runOf(ctx); parent != nil {
+			parent.noteFailure(*err)
+		}
+	}
 	c.report(err)
 	return reply, err
 }
@@ -218,7 +223,7 @@ func (c *call) fail(ctx context.Context, f *protocol.Fault) *Error {
 	ran := c.tally.conclude(f, c.result != nil && c.result.Fault == f)
 	if c.result == nil && c.mustCancel(ctx, f) {
 		var won bool
-		if ran, won = c.cancel(f.Message, ran); won && f.Code == ErrCancelled && !c.reader.left {
+		if ran, won = c.cancel(f.Message, ran); won && !c.reader.left {
 			return nil
 		}
 	}

@@ -101,6 +101,22 @@ func TestDownstreamRefusalIsRanYesAndNamedOnlyToInspectors(t *testing.T) {
 	})
 }
 
+func TestQuotedDownstreamErrorNamesNobody(t *testing.T) {
+	nodetest.Run(t, []string{"a", "b", "hidden"}, func(t *testing.T, net *nodetest.Network) {
+		net.Start("hidden", node.Config{}, nil)
+		net.Start("b", node.Config{Allow: []string{"a"}}, func(n *node.Node) {
+			n.Handle("op", func(ctx context.Context, _ *node.Request) ([]byte, error) {
+				_, err := n.Call(ctx, "hidden", "search", nil)
+				return nil, errors.New("researching: " + err.Error())
+			})
+		})
+		_, err := net.Start("a", node.Config{}, nil).Node().Call(t.Context(), "b", "op", nil)
+		if e := wantError(t, err, node.ErrFailed, node.RanYes); e.Message != "researching: a downstream call failed: denied" {
+			t.Errorf("the message is %q", e.Message)
+		}
+	})
+}
+
 func TestGrantsArePerOperationAndRevokedOnOpenLinks(t *testing.T) {
 	withPairConfig(t, node.Config{Grants: map[string][]string{"c": {"op"}}}, slowEcho(time.Minute), func(t *testing.T, p *pair) {
 		c := p.Start("c", node.Config{}, nil).Node()

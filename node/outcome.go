@@ -64,22 +64,36 @@ func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
 	if code == ErrInterrupted {
 		f.Ran = RanUnknown
 	}
-	if downstream, ok := errors.AsType[*Error](err); ok {
-		r.passOn(f, err, downstream)
-	}
+	r.passOn(f, err)
 	f.Message = protocol.Clip(f.Message)
 	return f
 }
 
 // passOn names where a failure began. Whom this node calls is told only to a
 // caller that may inspect it; a handler's own words are for anyone (spec R21).
-func (r *run) passOn(f *protocol.Fault, err error, downstream *Error) {
-	origin := originOf(downstream)
-	if !r.mayCall(OpInspect) {
-		origin.Peer, origin.Op = "", ""
-		f.Message = hideDownstream(f.Message, err)
+func (r *run) passOn(f *protocol.Fault, err error) {
+	if downstream, ok := errors.AsType[*Error](err); ok {
+		f.Origin = new(originOf(downstream))
 	}
-	f.Origin = &origin
+	if r.mayCall(OpInspect) {
+		return
+	}
+	if f.Origin != nil {
+		f.Origin.Peer, f.Origin.Op = "", ""
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f.Message = hideDownstream(f.Message, errors.Join(append(r.failures, err)...))
+}
+
+// noteFailure remembers the latest errors of the handler's calls, which it may
+// quote without wrapping them.
+func (r *run) noteFailure(err Error) {
+	const most = 64
+	err.Partial = nil
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failures = append(r.failures[max(len(r.failures)+1-most, 0):], &err)
 }
 
 func originOf(e *Error) Origin {

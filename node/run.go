@@ -48,6 +48,7 @@ type run struct {
 	ctx       *runContext  // made on first use
 	out       *output      // made by the first chunk
 	meta      protocol.Meta
+	failures  []error // of the handler's calls
 }
 
 func newRun(q *question) *run {

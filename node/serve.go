@@ -108,10 +108,14 @@ func (r *run) cancelQueued(cause error) {
 	}
 }
 
+var errCappedInQueue = errors.New("no slot came free within the time that this node allows a request")
+
 // refusalFor words the reason why a run did not get to start.
 func (r *run) refusalFor(err error) *protocol.Fault {
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
+	switch late := errors.Is(err, context.DeadlineExceeded); {
+	case late && r.deadline.Sub(r.arrived) < r.request.Remaining.Duration():
+		return r.pool.refusal(errCappedInQueue) // the caller still has time to try again
+	case late:
 		return protocol.Faultf(ErrDeadline, RanNo, "the deadline passed before the handler could start")
 	case errors.Is(err, errShutdown):
 		return protocol.Faultf(ErrDraining, RanNo, "the peer is shutting down")

@@ -91,6 +91,22 @@ func TestWorkWhoseDeadlinePassedInTheQueueNeverStarts(t *testing.T) {
 	}, node.InPool("one"))
 }
 
+func TestOperatorsCapPassingInTheQueueLeavesTheCallerItsTime(t *testing.T) {
+	cfg := node.Config{Pools: map[string]node.Pool{"one": {Concurrency: 1, Timeout: time.Second}}}
+	deaf := func(_ context.Context, req *node.Request) ([]byte, error) {
+		time.Sleep(3 * time.Second)
+		return req.Body, nil
+	}
+	withPairConfig(t, cfg, deaf, func(t *testing.T, p *pair) {
+		together(2, func(int) {
+			if _, err := p.call(timeout(t, time.Minute), ""); err != nil {
+				t.Error(err)
+			}
+		})
+		p.wantStarts(t, 2)
+	}, node.InPool("one"))
+}
+
 func TestUnreachablePeerEndsInNoUnlessTheCallIsKeyed(t *testing.T) {
 	withPair(t, echo, func(t *testing.T, p *pair) {
 		p.Partition("a", "b")
