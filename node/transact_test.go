@@ -25,11 +25,11 @@ type database struct {
 	claimant                     atomic.Value // the latest dedup.Stopper
 }
 
-func (d *database) Update(ctx context.Context, c dedup.Change) (dedup.Step, error) {
+func (d *database) Update(ctx context.Context, c *dedup.Change, step *dedup.Step) error {
 	if c.Run != nil {
 		d.claimant.Store(c.Run)
 	}
-	return d.Store.Update(ctx, c)
+	return d.Store.Update(ctx, c, step)
 }
 
 func (d *database) Begin(ctx context.Context) (dedup.StoreTx, error) {
@@ -58,7 +58,7 @@ func (t *transaction) Rollback() {
 func (t *transaction) Commit(ctx context.Context, c dedup.Change) error {
 	defer t.Rollback()
 	apply := func() error {
-		_, err := t.db.Update(ctx, c)
+		err := t.db.Update(ctx, &c, new(dedup.Step))
 		if err == nil {
 			t.db.writes.Add(1)
 		}
