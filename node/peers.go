@@ -16,7 +16,7 @@ import (
 // its statistics. Allowing all operations does not include it.
 const OpInspect = protocol.ReservedPrefix + "inspect"
 
-// AllOps, in a list of grants, stands for all of the program's operations.
+// AllOps stands, in a list of grants, for all of the program's operations.
 const AllOps = "*"
 
 // recentPeers bounds what a node remembers of the peers that it has called.

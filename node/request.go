@@ -44,6 +44,10 @@ func (r *Request) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// Draining is closed when the node begins to shut down. A handler that would
+// otherwise run for ever should then finish.
+func (r *Request) Draining() <-chan struct{} { return r.run.node.drained }
+
 // SetReplyMeta adds metadata to the result, up to 32 KiB in all.
 func (r *Request) SetReplyMeta(key, value string) error {
 	r.run.mu.Lock()

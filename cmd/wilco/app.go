@@ -47,6 +47,7 @@ func (a *app) commands() []*cobra.Command {
 		a.findsPeers(a.pingCommand()),
 		a.findsPeers(a.opsCommand()),
 		a.findsPeers(a.callCommand()),
+		a.findsPeers(a.mcpCommand()),
 
 		a.inviteCommand(),
 		a.findsPeers(a.joinCommand()),

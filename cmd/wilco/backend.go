@@ -14,6 +14,8 @@ type backend struct {
 	kind string
 	// concurrency is its default, or zero for the node's.
 	concurrency int
+	// sessions, if not nil, takes the operation's concurrency in place of its pool.
+	sessions *int
 	// handler may add to what the server closes.
 	handler func(*server) (node.Handler, error)
 }
@@ -31,6 +33,9 @@ func (s *settings) addPools(cfg *node.Config) {
 	}
 	for name, op := range s.Ops {
 		op.Pool = cmp.Or(op.Pool, name)
+		if op.Backend.sessions != nil {
+			*op.Backend.sessions, op.Concurrency = op.Concurrency, 0
+		}
 		pool := cfg.Pools[op.Pool]
 		pool.Concurrency = cmp.Or(op.Concurrency, pool.Concurrency, op.Backend.concurrency)
 		cfg.Pools[op.Pool] = pool

@@ -36,7 +36,7 @@ func badConfig(err error) error {
 
 // backendParsers are by the key of an operation's table, which is also its flag.
 func backendParsers() map[string]func(string) (backend, error) {
-	return map[string]func(string) (backend, error){"exec": execBackend, "http": httpBackend}
+	return map[string]func(string) (backend, error){"exec": execBackend, "mcp": mcpBackend, "http": httpBackend}
 }
 
 // adopt takes from the file whatever no flag has said.

@@ -52,6 +52,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 
 	flags.Var(s.backendFlag(execBackend), "exec", "serve `OP=COMMAND`: the body is its stdin, and its stdout the reply")
 	flags.Var(s.backendFlag(httpBackend), "http", "serve `OP=URL`: a call is a POST to it, and wilco forward reaches all under it")
+	flags.Var(s.backendFlag(mcpBackend), "mcp", "serve `OP=COMMAND`, a stdio MCP server, with a process for each session")
 
 	flags.Var(each(s.setIdempotent), "idempotent", "running `OP` twice does no harm, so it may start again after a crash")
 	flags.Var(perOp(s.setTimeout), "timeout", "the deadline of calls that set none, as `OP=DURATION` (default 10m)")

@@ -45,6 +45,7 @@ type group struct {
 type operation struct {
 	Exec *string `toml:"exec"`
 	HTTP *string `toml:"http"`
+	MCP  *string `toml:"mcp"`
 
 	Idempotent  bool   `toml:"idempotent"`
 	Timeout     any    `toml:"timeout"`
@@ -54,7 +55,7 @@ type operation struct {
 
 // backends are the keys that say what does an operation's work, of which it has one.
 func (o *operation) backends() map[string]*string {
-	return map[string]*string{"exec": o.Exec, "http": o.HTTP}
+	return map[string]*string{"exec": o.Exec, "http": o.HTTP, "mcp": o.MCP}
 }
 
 type pool struct {

@@ -7,10 +7,12 @@
 package command
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -50,25 +52,31 @@ type Config struct {
 // WILCO_OP, WILCO_DEADLINE (RFC 3339), WILCO_AGAIN (1 if a crash cut an earlier
 // run short), TRACEPARENT, TRACESTATE and WILCO_CONTEXT (node.Request.Handoff).
 func Handler(cfg Config) node.Handler {
-	logger := cmp.Or(cfg.Logger, slog.Default())
+	return func(ctx context.Context, req *node.Request) ([]byte, error) {
+		return nil, cfg.Run(ctx, req, io.NopCloser(bytes.NewReader(req.Body)), req)
+	}
+}
+
+// Run is the work of Handler, with other streams than the request's body and
+// reply. It closes stdin, which must end a Read that is waiting.
+func (cfg Config) Run(ctx context.Context, req *node.Request, stdin io.ReadCloser, stdout io.Writer) error {
+	log := cmp.Or(cfg.Logger, slog.Default()).With("op", req.Op, "request", req.ID)
 	if cfg.Env == nil {
 		cfg.Env = os.Environ()
 	}
-	return func(ctx context.Context, req *node.Request) ([]byte, error) {
-		log := logger.With("op", req.Op, "request", req.ID)
-		p, err := start(cfg.Line, slices.Concat(cfg.Env, environment(ctx, req)))
-		if err != nil {
-			log.Error("the command cannot be started", "err", err)
-			return nil, node.TryLater(retryAfter)
-		}
-		stderr := &logWriter{log: log}
-		defer stderr.flush()
-		err = p.finish(ctx, req.Body, req, stderr)
-		if err != nil && ctx.Err() == nil {
-			log.Warn("the command failed", "err", err)
-		}
-		return nil, verdict(err, p.stdout.spoke)
+	p, err := start(cfg.Line, slices.Concat(cfg.Env, environment(ctx, req)))
+	if err != nil {
+		stdin.Close()
+		log.Error("the command cannot be started", "err", err)
+		return node.TryLater(retryAfter)
 	}
+	stderr := &logWriter{log: log}
+	defer stderr.flush()
+	err = p.finish(ctx, stdin, stdout, stderr)
+	if err != nil && ctx.Err() == nil {
+		log.Warn("the command failed", "err", err)
+	}
+	return verdict(err, p.stdout.spoke)
 }
 
 func verdict(err error, spoke bool) error {

@@ -152,7 +152,7 @@ func TestADeadlineEndsTheGroupAndIsNoSuccess(t *testing.T) {
 	r.must(err)
 	ctx, expire := context.WithCancelCause(t.Context())
 	defer expire(nil)
-	err = p.finish(ctx, nil, writerFunc(func([]byte) { expire(context.DeadlineExceeded) }), io.Discard)
+	err = p.finish(ctx, io.NopCloser(strings.NewReader("")), writerFunc(func([]byte) { expire(context.DeadlineExceeded) }), io.Discard)
 	if <-dead; !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("finish: %v", err)
 	}
@@ -187,7 +187,7 @@ func TestASlowReaderLosesNothingOfACommandThatHasExited(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := 0
-	err = p.finish(t.Context(), nil, writerFunc(func(chunk []byte) {
+	err = p.finish(t.Context(), io.NopCloser(strings.NewReader("")), writerFunc(func(chunk []byte) {
 		if got == 0 {
 			time.Sleep(3 * linger)
 		}

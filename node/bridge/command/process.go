@@ -55,11 +55,11 @@ func closeAll(files ...*os.File) {
 
 // finish feeds the command and relays its output until it exits or ctx ends.
 // When it returns, no process of the group is left.
-func (p *process) finish(ctx context.Context, body []byte, stdout, stderr io.Writer) error {
+func (p *process) finish(ctx context.Context, stdin io.ReadCloser, stdout, stderr io.Writer) error {
 	var feeding, reading sync.WaitGroup
 	var cut error
 	feeding.Go(func() {
-		_, _ = p.stdin.Write(body) // a command need not read it
+		_, _ = io.Copy(p.stdin, stdin) // a command need not read it
 		p.stdin.Close()
 	})
 	reading.Go(func() { cut = p.stdout.relay(stdout) })
@@ -69,6 +69,7 @@ func (p *process) finish(ctx context.Context, body []byte, stdout, stderr io.Wri
 
 	err := p.wait(ctx, read)
 	p.group.kill()
+	stdin.Close()
 	p.stdin.Close()
 	p.stdout.drain()
 	p.stderr.drain()
