@@ -31,7 +31,7 @@ func (c *call) pursue(ctx context.Context) *protocol.Fault {
 			if p, again = c.backOff(setback, linked); !again {
 				return setback
 			}
-			setback, linked = nil, nil
+			linked = nil
 		}
 		select {
 		case <-ctx.Done():

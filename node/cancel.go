@@ -55,7 +55,7 @@ func (c *call) cancel(reason string, ran Ran) (_ Ran, won bool) {
 		defer k.leaveQuietly()
 		ctx, stop := context.WithDeadline(n.life, k.deadline)
 		defer stop()
-		k.pursue(ctx)
+		_ = k.pursue(ctx) // its result and tally say more
 	}
 	linked := k.session != nil
 	if n.cancels.Add(1) > maxCancels || !n.background.spawn(deliver) {

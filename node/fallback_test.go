@@ -69,7 +69,7 @@ func TestTheLastGoodReplyIsForTheSameRequestOnly(t *testing.T) {
 	withPair(t, flaky, func(t *testing.T, p *pair) {
 		list := node.Fallbacks(node.LastGood(time.Hour), node.Static([]byte("sorry")))
 		p.degraded(t.Context(), t, "one", "one!", "", list)
-		for range p.a.Node().Stream(t.Context(), "b", "op", []byte("two"), list, node.AcceptDegraded(new(node.Degraded))) { //nolint:errcheck,revive // only its effect matters
+		for range p.a.Node().Stream(t.Context(), "b", "op", []byte("two"), list, node.AcceptDegraded(new(node.Degraded))) { //nolint:errcheck // only its effect matters
 		}
 		broken.Store(true)
 		time.Sleep(time.Minute)

@@ -126,7 +126,8 @@ func TestSlowOrVanishedReaderHoldsTheHandlerBack(t *testing.T) {
 		}
 	}
 	withPair(t, flood, func(t *testing.T, p *pair) {
-		for range p.stream(t.Context()) {
+		for _, err := range p.stream(t.Context()) {
+			check(err)
 			time.Sleep(10 * time.Second)
 			p.wantServing(t)
 			p.Partition("a", "b")
@@ -146,7 +147,8 @@ func TestLeavingAStreamCancelsIt(t *testing.T) {
 		return counting(1e6, time.Millisecond, tiny)(ctx, req)
 	}
 	withPair(t, endless, func(t *testing.T, p *pair) {
-		for range p.stream(t.Context()) {
+		for _, err := range p.stream(t.Context()) {
+			check(err)
 			break
 		}
 		time.Sleep(time.Second)

@@ -65,7 +65,7 @@ func (t *tally) address(ledger ID, restartable bool) bool {
 		return true
 	}
 	untouched := t.untouched()
-	if !t.ledger.IsZero() && !untouched && !(t.idempotent && restartable) {
+	if !t.ledger.IsZero() && !untouched && (!t.idempotent || !restartable) {
 		return false
 	}
 	if !t.ledger.IsZero() && !untouched {

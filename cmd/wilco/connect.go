@@ -17,9 +17,6 @@ type need int
 const (
 	// anyNode makes do with a short-lived node that only calls. Many run at once.
 	anyNode need = iota
-	// heldDir needs the ledger or another store in the directory. Short-lived
-	// nodes take turns to hold it.
-	heldDir
 	// servingNode fails unless wilco serve is running.
 	servingNode
 )
@@ -46,24 +43,20 @@ func (a *app) withClient(ctx context.Context, need need, use func(*client) error
 }
 
 func (a *app) connect(ctx context.Context, need need) (*client, error) {
-	for begun := time.Now(); ; {
-		api, err := a.dialServing(ctx)
-		switch {
-		case err == nil:
-			return &client{Client: api}, a.checkKey(ctx, api)
-		case !errors.Is(err, gateway.ErrNotServing):
-			return nil, err
-		case need == servingNode:
-			return nil, advise(err, "Start one: %s", a.commandLine("serve"))
-		}
-		local, err := a.startShortLived(ctx, need)
-		if err == nil {
-			return &client{local.api.Client(), local}, nil
-		}
-		if !errors.Is(err, node.ErrDirHeld) || time.Since(begun) > turnWait || !pause(ctx, 20*time.Millisecond) {
-			return nil, err
-		}
+	api, err := a.dialServing(ctx)
+	switch {
+	case err == nil:
+		return &client{Client: api}, a.checkKey(ctx, api)
+	case !errors.Is(err, gateway.ErrNotServing):
+		return nil, err
+	case need == servingNode:
+		return nil, advise(err, "Start one: %s", a.commandLine("serve"))
 	}
+	local, err := a.startShortLived(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &client{local.api.Client(), local}, nil
 }
 
 // checkKey keeps a command that names a key file from acting as someone else.
@@ -101,12 +94,12 @@ func (c *client) close() {
 	}
 }
 
-func (a *app) startShortLived(ctx context.Context, need need) (*instance, error) {
+func (a *app) startShortLived(ctx context.Context) (*instance, error) {
 	cfg, err := a.nodeConfig(slog.LevelError)
 	if err != nil {
 		return nil, err
 	}
-	cfg.CallOnly, cfg.Listen, cfg.Announce, cfg.Connect, cfg.Relay = need == anyNode, nil, nil, nil, false
+	cfg.CallOnly, cfg.Listen, cfg.Announce, cfg.Connect, cfg.Relay = true, nil, nil, nil, false
 	if err := a.applyFinding(&cfg); err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 
 // checkPeers checks the relays and then peers, with a node of the doctor's own.
 func (d *doctor) checkPeers(ctx context.Context, peers []string) error {
-	in, err := d.startShortLived(ctx, anyNode)
+	in, err := d.startShortLived(ctx)
 	if err != nil {
 		return err
 	}

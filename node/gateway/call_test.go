@@ -178,7 +178,7 @@ func TestTheContextHeaderMakesACallTheChildOfARequest(t *testing.T) {
 	if cause := <-child.ended; !strings.Contains(fmt.Sprint(cause), "never mind") {
 		t.Errorf("the child ended with %v", cause)
 	}
-	<-parent.ended
+	<-parent.ended //nolint:errcheck // only its end matters
 	r.wantProblem(r.ask("POST /v1/call/far/child", "", HeaderContext, handoff), statusCancelled, node.ErrCancelled, node.RanNo)
 }
 

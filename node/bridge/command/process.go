@@ -96,7 +96,7 @@ func (p *process) wait(ctx context.Context, read <-chan struct{}) error {
 	killed := make(chan struct{})
 	killer := time.AfterFunc(termGrace, func() { p.group.kill(); close(killed) })
 	defer killer.Stop()
-	<-exited
+	<-exited //nolint:errcheck // the caller reports why it was stopped
 	select {
 	case <-read:
 	case <-killed:

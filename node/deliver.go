@@ -1,0 +1,100 @@
+package node
+
+import (
+	"errors"
+
+	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// forgo gives up a claim whose handler must not start.
+func (r *run) forgo(claim dedup.Claim, why error) {
+	if !errors.Is(why, ErrCancelled) {
+		r.record(claim, &dedup.Outcome{Fault: r.refusalFor(why)})
+		return
+	}
+	ran := RanNo
+	if claim.Again {
+		ran = RanUnknown
+	}
+	r.record(claim, &dedup.Outcome{Fault: protocol.Faultf(ErrCancelled, ran, "%s", reasonOf(why))})
+}
+
+// record settles the claim in the ledger, and only then tells the followers.
+func (r *run) record(claim dedup.Claim, o *dedup.Outcome) {
+	n, f := r.node, o.Fault
+	var err error
+	switch {
+	case f != nil && f.Code == ErrInterrupted:
+		err = n.ledger.Interrupt(n.life, claim)
+		switch {
+		case !r.op.rerunnable():
+		case n.draining.Load():
+			o = &dedup.Outcome{Fault: protocol.Faultf(ErrDraining, RanUnknown, "%s", f.Message)}
+		case f == errCutOff:
+			o = &dedup.Outcome{Fault: errSendAgain}
+		}
+	case f != nil && f.Refusal():
+		if err = n.ledger.Release(n.life, claim); err == nil {
+			r.refuse(f)
+			return
+		}
+	default:
+		err = n.ledger.Finish(n.life, claim, o)
+	}
+	if err != nil {
+		o = r.unrecorded(o, err)
+	}
+	r.deliver(o)
+}
+
+// unrecorded is what may be said of an outcome that the ledger did not take.
+func (r *run) unrecorded(o *dedup.Outcome, err error) *dedup.Outcome {
+	if errors.Is(err, dedup.ErrLost) {
+		return &dedup.Outcome{Fault: errAskAgain}
+	}
+	if r.node.life.Err() == nil {
+		r.logger().Error("a result could not be recorded", "error", err)
+	}
+	if r.op.transactional {
+		return &dedup.Outcome{Fault: errSendAgain} // the ledger knows whether it was committed
+	}
+	if r.request.Kind != protocol.KindKey && (o.Fault == nil || o.Fault.Ran == RanYes) {
+		return o // its one caller can have it all the same
+	}
+	return &dedup.Outcome{Fault: protocol.Faultf(ErrInterrupted, RanUnknown, "the peer could not record the result")}
+}
+
+// deliver ends the run with o.
+func (r *run) deliver(o *dedup.Outcome) {
+	followers := r.vacate()
+	_ = r.release(r.arrived) // for a run that never started
+	r.reportEnd(o)
+	if r.closeOutput(o) {
+		return
+	}
+	for i, f := range followers {
+		if i == len(followers)-1 {
+			f.finish(o, false)
+		} else {
+			r.node.deliverAside(func() { f.finish(o, false) }) // one slow link delays no other
+		}
+	}
+}
+
+// deliverAside runs a delivery that Shutdown waits for.
+func (n *Node) deliverAside(send func()) {
+	n.active.Add(1)
+	if !n.background.spawn(func() { defer n.active.Add(-1); send() }) {
+		n.active.Add(-1)
+	}
+}
+
+func (r *run) reportEnd(o *dedup.Outcome) {
+	if !r.node.observed() {
+		return
+	}
+	e := r.event(EventServed, r.lineage(), o.Fault)
+	e.Queued, e.Worked, e.State = o.Queued, o.Worked, string(DegradedOf(o.Meta).Kind)
+	r.node.emit(&e)
+}
