@@ -3,6 +3,8 @@
 TOOLS := $(CURDIR)/.tools
 GOLANGCI_LINT := $(TOOLS)/bin/golangci-lint
 GOLANGCI_LINT_VERSION := v2.15.0
+TEST_ALL :=
+LINT :=
 
 .PHONY: test test-all lint lint-go
 
