@@ -16,6 +16,10 @@ import (
 // its statistics. Allowing all operations does not include it.
 const OpInspect = protocol.ReservedPrefix + "inspect"
 
+// OpEcho is the operation that wilco bench calls, and wilco serve offers. It
+// returns its body. Allowing all operations includes it, but it is not listed.
+const OpEcho = protocol.ReservedPrefix + "echo"
+
 // AllOps stands, in a list of grants, for all of the program's operations.
 const AllOps = "*"
 

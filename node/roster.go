@@ -41,7 +41,7 @@ func grantOf(ops []string) (grant, error) {
 }
 
 func (g grant) covers(op string) bool {
-	return slices.Contains(g, op) || slices.Contains(g, AllOps) && !reserved(op)
+	return slices.Contains(g, op) || slices.Contains(g, AllOps) && (!reserved(op) || op == OpEcho)
 }
 
 func (g grant) with(ops grant) grant {

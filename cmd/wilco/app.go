@@ -65,6 +65,7 @@ func (a *app) commands() []*cobra.Command {
 		a.findsPeers(a.dashboardCommand()),
 
 		a.findsPeers(a.doctorCommand()),
+		a.findsPeers(a.benchCommand()),
 
 		a.findsPeers(a.forwardCommand()),
 

@@ -33,6 +33,9 @@ func (a *app) open(cfg node.Config) (*instance, error) {
 	}
 	in.onClose(in.monitor.Close)
 	in.onClose(n.Close)
+	if !cfg.CallOnly {
+		n.Handle(node.OpEcho, echo, node.Idempotent(), node.DefaultTimeout(benchPatience))
+	}
 
 	api := gateway.Config{Node: n, Monitor: in.monitor, MaxBody: cfg.Limits.Body, Logger: cfg.Logger}
 	in.api = gateway.New(api)
