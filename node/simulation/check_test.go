@@ -22,12 +22,30 @@ func (w *world) check() {
 		for _, r := range logged.reports {
 			w.checkRan(&logged, &r)
 			w.checkOutput(&logged, &r)
-			if r.err != nil && !j.excuses(r.err.Code) && !j.excusesCall(&r) {
+			if r.err != nil && !j.excuses(r.err.Code) && !j.excusesCall(&r) && !w.excusesBreaker(j, &r) {
 				w.complain("needless failure", "%v, by %s: %v", j, r.by, r.err)
 			}
 		}
 	}
 }
+
+// excusesBreaker allows a call to meet an open breaker if enough others between
+// its two machines failed to open one: 30% of 10.
+func (w *world) excusesBreaker(j *job, r *report) bool {
+	failures := 0
+	w.locked(func() {
+		for _, other := range w.jobs {
+			for _, o := range other.reports {
+				if other.from == j.from && other.to == j.to && isCall(&o) && o.err != nil && o.err.Code != node.ErrCircuitOpen {
+					failures++
+				}
+			}
+		}
+	})
+	return r.err.Code == node.ErrCircuitOpen && isCall(r) && failures >= 3
+}
+
+func isCall(r *report) bool { return r.by == byCall || r.by == byStream }
 
 func (j *job) releases() int {
 	if j.resolution.Decision == node.ResolveRetry {
@@ -145,7 +163,7 @@ func (j *job) excuses(code node.Code) bool {
 
 // excusesCall is for what a call, which has less patience than a send, may also end in.
 func (j *job) excusesCall(r *report) bool {
-	if r.by != byCall && r.by != byStream {
+	if !isCall(r) {
 		return false
 	}
 	return map[node.Code]bool{
