@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -136,6 +137,13 @@ func (g *guard) file(open func() (vfs.File, error)) (vfs.File, error) {
 }
 
 func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	// Pebble syncs the directory once for a manifest and the marker that names it,
+	// so a power cut could keep the marker alone.
+	if strings.HasPrefix(g.PathBase(name), "marker.") {
+		if err := syncDir(g, g.PathDir(name)); err != nil {
+			return nil, err
+		}
+	}
 	return g.file(func() (vfs.File, error) { return g.FS.Create(name, category) })
 }
 

@@ -65,8 +65,10 @@ func TestPowerLossAtAnyWriteLeavesADirectoryThatOpens(t *testing.T) {
 	disk.OnWrite = func() {
 		mu.Lock()
 		defer mu.Unlock()
-		remains = append(remains, disk.PowerLoss(vfs.CrashCloneCfg{}),
-			disk.PowerLoss(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rng}))
+		remains = append(remains, disk.PowerLoss(vfs.CrashCloneCfg{}))
+		for range 4 {
+			remains = append(remains, disk.PowerLoss(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rng}))
+		}
 	}
 	for range 2 {
 		check(t, open(t, disk).Close())
