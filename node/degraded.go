@@ -34,8 +34,8 @@ type Degraded struct {
 	Age time.Duration
 	// Missing names what a partial reply lacks. It may be a peer's text.
 	Missing string
-	// Err is the failure in full, with whether the handler ran. It is nil if the
-	// reply was degraded further down the chain.
+	// Err is the failure in full, with whether the handler ran: an alternate's, if
+	// that may have done the work. It is nil if the reply was degraded further down the chain.
 	Err *Error
 }
 

@@ -112,7 +112,7 @@ func (c *call) degrade(ctx context.Context) ([]byte, *Error) {
 		if !coverable(ctx, end.err) {
 			break
 		}
-		mark := Degraded{Kind: f.kind, Cause: cause.Code, Err: cause}
+		mark := Degraded{Kind: f.kind, Cause: cause.Code, Err: told}
 		reply, ok := d.stored(f, &mark)
 		if f.kind == DegradedAlternate && d.movable && !d.yielded {
 			*c.degraded = mark // so that a stream is marked from its first chunk

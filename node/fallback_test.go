@@ -139,3 +139,16 @@ func TestATypedCallDecodesItsFallback(t *testing.T) {
 		}
 	})
 }
+
+func TestAStoredFallbackAdmitsThatAnAlternateRan(t *testing.T) {
+	withPair(t, obey, func(t *testing.T, p *pair) {
+		var mark node.Degraded
+		reply, err := p.a.Node().Call(t.Context(), "c", "op", []byte("fail"), node.AcceptDegraded(&mark),
+			node.Fallbacks(node.Alternate("b", ""), node.Static([]byte("sorry"))))
+		if err != nil || string(reply) != "sorry" || mark.Cause != node.ErrUnreachable {
+			t.Fatalf("%q (%v), %v", reply, mark, err)
+		}
+		p.wantStarts(t, 1)
+		wantError(t, mark.Err, node.ErrFailed, node.RanYes)
+	})
+}
