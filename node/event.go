@@ -39,7 +39,7 @@ type Event struct {
 	ID            ID
 	// Err is nil for a success.
 	Err *Error
-	// Stray marks a request that Peer had no grant for, or whose Op does not
+	// Stray marks a request that Peer had no grant or ticket for, or whose Op does not
 	// exist. Anyone can make up any number of such peers and operations.
 	Stray bool
 

@@ -277,3 +277,17 @@ func TestDirectoryHoldsNothingThatJoins(t *testing.T) {
 		t.Errorf("a change behind the serving node's back: %v", err)
 	}
 }
+
+func TestAKnockWithNoGoodTicketIsAStray(t *testing.T) {
+	withParty(t, 1, func(t *testing.T, p *party) {
+		p.invite(t, node.Invitation{})
+		served := eventsOf(p.host.Node(), node.EventServed)
+		for _, size := range []int{sha256.Size, 1000} { // one is read, and one is not
+			_, err := p.guests[0].Node().Call(t.Context(), "host", node.OpJoin, make([]byte, size))
+			wantError(t, err, node.ErrDenied, node.RanNo)
+		}
+		if events := served(); len(events) != 2 || !events[0].Stray || !events[1].Stray {
+			t.Errorf("%+v", events)
+		}
+	})
+}

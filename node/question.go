@@ -258,7 +258,7 @@ func (q *question) event(kind EventKind, l lineage, f *protocol.Fault) Event {
 	}
 	if f != nil {
 		e.Err = &Error{Code: f.Code, Ran: f.Ran, Message: f.Message, Origin: f.Origin, Op: e.Op, ID: e.ID}
-		e.Stray = f.Ran != RanYes && (q.session.node.ops.find(e.Op) == nil || !q.mayCall(e.Op))
+		e.Stray = f.Ran != RanYes && (q.session.node.ops.find(e.Op) == nil || e.Op == OpJoin || !q.mayCall(e.Op))
 	}
 	return e
 }
