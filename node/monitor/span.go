@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"time"
 
+	"github.com/wilco-p2p/wilco/internal/safe"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -67,7 +68,7 @@ func kindOf(state string) string {
 	return "degraded"
 }
 
-// messageOf leaves out what a decoder or a check said, which tends to quote a body.
+// messageOf leaves out a quoted body, and what a decoder or a check said, which tends to be one.
 func messageOf(err *node.Error) string {
 	code := err.Code
 	if err.Origin != nil {
@@ -76,7 +77,7 @@ func messageOf(err *node.Error) string {
 	if code == node.ErrInvalidReply || code == node.ErrBadRequest && err.Ran == node.RanYes {
 		return ""
 	}
-	return protocol.Clip(err.Message)
+	return protocol.Clip(safe.Unquoted(err.Message))
 }
 
 func (s *span) troubled() bool { return s.Code != "" || s.Fallback != "" }

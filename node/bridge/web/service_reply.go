@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/wilco-p2p/wilco/internal/safe"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -55,7 +56,7 @@ func excerpt(res *http.Response) string {
 	if text = bytes.TrimSpace(text); len(text) == 0 {
 		return ""
 	}
-	return ": " + string(text)
+	return safe.Quote(text)
 }
 
 // waitOf reads Retry-After, which is seconds or a date.

@@ -1,12 +1,14 @@
 package web
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/node/monitor"
 )
 
 func TestBodiesPassByteForByte(t *testing.T) {
@@ -206,7 +209,7 @@ func TestAPlainCallFailsOnAnyStatusBut2xx(t *testing.T) {
 	})
 	for status, code := range map[string]node.Code{"307": node.ErrFailed, "422": node.ErrBadRequest, "503": node.ErrFailed} {
 		_, err := r.near.Call(t.Context(), "far", "web", []byte(status))
-		if r.wantError(err, code, node.RanYes); !strings.Contains(err.Error(), status+": the reason") {
+		if r.wantError(err, code, node.RanYes); !strings.Contains(err.Error(), status+", with the body: the reason") {
 			t.Errorf("the error is %v", err)
 		}
 	}
@@ -238,5 +241,17 @@ func TestABadURLIsRefusedAndNotQuoted(t *testing.T) {
 	}
 	if err := CheckURL(" HTTP://[::1]:80/a/ "); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAnErrorsBodyIsForItsCallerAndNoLog(t *testing.T) {
+	r := newRig(t, "", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "secret", http.StatusInternalServerError) })
+	var logged bytes.Buffer
+	m, err := monitor.New(r.near, monitor.Config{Logger: slog.New(slog.NewTextHandler(&logged, nil))})
+	r.must(err)
+	_, err = r.near.Call(t.Context(), "far", "web", nil)
+	r.must(m.Close())
+	if text := logged.String(); !strings.Contains(fmt.Sprint(err), "secret") || !strings.Contains(text, "HTTP 500") || strings.Contains(text, "secret") {
+		t.Errorf("the caller got %v, and the log %s", err, text)
 	}
 }
