@@ -60,6 +60,7 @@ func (a *app) forward(ctx context.Context, f *web.Forwarder, listen string) erro
 		return advise(fmt.Errorf("--listen: %w", err), "Give it a free HOST:PORT; port 0 picks one.")
 	}
 	defer l.Close()
+	f.Hosts = append(f.Hosts, l.Addr().(*net.TCPAddr).IP.String()) // as it is printed
 	return a.withClient(ctx, anyNode, func(c *client) error {
 		if f.Caller = c.Client; c.local != nil {
 			f.Caller = c.local.api

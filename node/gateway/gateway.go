@@ -111,10 +111,10 @@ func (g *Gateway) noRoute(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if method := w.Header().Get("Allow"); method != "" {
-		refusal(http.StatusMethodNotAllowed, node.ErrBadRequest, "%s takes %s, not %s", r.URL.Path, method, r.Method).ServeHTTP(w, r)
+		turnAway(w, r, http.StatusMethodNotAllowed, node.ErrBadRequest, "%s takes %s, not %s", r.URL.Path, method, r.Method)
 		return
 	}
-	refusal(http.StatusNotFound, node.ErrBadRequest, "there is no route %s; GET /v1/openapi.yaml lists them", r.URL.Path).ServeHTTP(w, r)
+	turnAway(w, r, http.StatusNotFound, node.ErrBadRequest, "there is no route %s; GET /v1/openapi.yaml lists them", r.URL.Path)
 }
 
 // Server returns an HTTP server for h, which is g or wraps it.

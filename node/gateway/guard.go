@@ -16,10 +16,10 @@ func Guard(token string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case CrossSite(r):
-			refusal(http.StatusForbidden, node.ErrDenied, "pages from other sites may not use this port").ServeHTTP(w, r)
+			turnAway(w, r, http.StatusForbidden, node.ErrDenied, "pages from other sites may not use this port")
 		case r.URL.Path != healthPath && r.URL.Path != readyPath && !bears(r, token):
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			refusal(http.StatusUnauthorized, node.ErrDenied, "send the node's API token, as Authorization: Bearer TOKEN").ServeHTTP(w, r)
+			turnAway(w, r, http.StatusUnauthorized, node.ErrDenied, "send the node's API token, as Authorization: Bearer TOKEN")
 		default:
 			next.ServeHTTP(w, r)
 		}

@@ -3,6 +3,7 @@ package gateway
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 )
 
@@ -30,6 +31,17 @@ func TestGuard(t *testing.T) {
 		Guard(c.token, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(w, r)
 		if w.Code != c.want {
 			t.Errorf("%s: %d, want %d", name, w.Code, c.want)
+		}
+	}
+}
+
+func TestAWrongTokenSaysNothingOfAKey(t *testing.T) {
+	for key, want := range map[string]string{"": `"ran":"no"`, "k": `"ran":"unknown"`} {
+		r, w := httptest.NewRequest(http.MethodPost, "/v1/call/peer/op", nil), httptest.NewRecorder()
+		r.Header.Set(HeaderKey, key)
+		Guard("secret", nil).ServeHTTP(w, r)
+		if w.Code != http.StatusUnauthorized || !strings.Contains(w.Body.String(), want) {
+			t.Errorf("key %q: %d %s", key, w.Code, w.Body)
 		}
 	}
 }

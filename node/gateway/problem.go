@@ -110,9 +110,9 @@ func refused(code node.Code, format string, args ...any) *node.Error {
 	return &node.Error{Code: code, Ran: node.RanNo, Message: fmt.Sprintf(format, args...)}
 }
 
-// refusal is refused with a status of its own.
-func refusal(status int, code node.Code, format string, args ...any) *Problem {
-	p := ProblemOf(refused(code, format, args...))
+// turnAway answers a request that has not been read, with a status of its own.
+func turnAway(w http.ResponseWriter, r *http.Request, status int, code node.Code, format string, args ...any) {
+	p := ProblemOf(Unread(r, refused(code, format, args...)))
 	p.Status = status
-	return p
+	p.ServeHTTP(w, r)
 }

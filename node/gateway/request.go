@@ -112,10 +112,10 @@ func ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBod
 	}
 	var err error
 	if q.Timeout, err = timeoutOf(r); err != nil {
-		return nil, err
+		return nil, q.Unsent(err)
 	}
 	if q.Meta, err = decodeMeta(h.Get(headerMeta)); err != nil {
-		return nil, err
+		return nil, q.Unsent(err)
 	}
 	if err := q.Check(); err != nil {
 		return nil, err
@@ -138,6 +138,11 @@ func (q *Request) Unsent(err error) error {
 		e.Message += "; this call sent nothing, but an earlier one with its key may have run"
 	}
 	return q.name(e, node.ID{})
+}
+
+// Unread is Unsent for a request that was turned away before it was read.
+func Unread(r *http.Request, err error) error {
+	return (&Request{Key: r.Header.Get(HeaderKey), Step: r.Header.Get(HeaderStep)}).Unsent(err)
 }
 
 // unquote reads a key with or without the quotes that the IETF's draft asks for.
@@ -243,7 +248,7 @@ func (g *Gateway) contextFor(q *Request) (context.Context, context.CancelCauseFu
 	if q.Context != "" {
 		var err error
 		if ctx, release, err = g.node.Inherit(q.Context); err != nil {
-			return nil, nil, refused(node.ErrBadRequest, "%v", err)
+			return nil, nil, q.Unsent(refused(node.ErrBadRequest, "%v", err))
 		}
 	}
 	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": q.TraceParent, "tracestate": q.TraceState})

@@ -56,7 +56,7 @@ func (f *Forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // serve returns an error only if it has written nothing.
 func (f *Forwarder) serve(w http.ResponseWriter, r *http.Request) error {
 	if err := f.admit(r); err != nil {
-		return err
+		return gateway.Unread(r, err)
 	}
 	q, err := gateway.ReadRequest(w, r, f.Peer, f.Op, cmp.Or(f.MaxBody, protocol.DefaultMaxBody))
 	if err != nil {
@@ -88,15 +88,21 @@ func (f *Forwarder) serve(w http.ResponseWriter, r *http.Request) error {
 
 func (f *Forwarder) admit(r *http.Request) error {
 	host := (&url.URL{Host: r.Host}).Hostname()
-	_, err := netip.ParseAddr(host)
 	named := func(name string) bool { return strings.EqualFold(name, host) }
 	switch {
-	case err != nil && host != "" && !named("localhost") && !slices.ContainsFunc(f.Hosts, named):
-		return refused(node.ErrDenied, "this port is not known as "+host+"; use its IP address, or allow the name with --host")
+	case host != "" && !plainIP(host) && !named("localhost") && !slices.ContainsFunc(f.Hosts, named):
+		return refused(node.ErrDenied, "this port is not known as "+host+"; use an IP address such as 127.0.0.1, or allow the name with --host")
 	case gateway.CrossSite(r):
 		return refused(node.ErrDenied, "pages from other sites may not use this port")
 	}
 	return nil
+}
+
+// plainIP is false of 0.0.0.0, :: and ::ffff:127.0.0.1. They lead to loopback, yet
+// a browser does not say which site's page made a GET to them.
+func plainIP(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return err == nil && !ip.IsUnspecified() && !ip.Is4In6()
 }
 
 // encode makes q, which holds r's body, stand for all of r.

@@ -117,8 +117,8 @@ func (c *call) finish() error {
 func (c *call) invalid(err error) error {
 	c.Close()
 	ran := node.RanYes
-	if c.info.Degraded != nil { // the reply is a fallback's
-		ran = cmp.Or(c.info.Degraded.Ran, node.RanUnknown)
+	if d := c.info.Degraded; d != nil && d.Kind != node.DegradedAlternate { // the reply may be no handler's
+		ran = cmp.Or(d.Ran, node.RanUnknown)
 	}
 	return &node.Error{Code: node.ErrInvalidReply, Ran: ran, Peer: c.q.Peer, Op: c.q.Op, ID: c.info.ID, Message: err.Error()}
 }

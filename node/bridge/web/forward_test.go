@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/gateway"
 )
 
 func TestMethodsHeadersAndStatusesPassIntact(t *testing.T) {
@@ -241,6 +242,7 @@ func TestPagesFromOtherSitesAreRefused(t *testing.T) {
 	for _, header := range [][]string{
 		{"Origin: http://other.invalid"}, {"Origin: null"}, {"Sec-Fetch-Site: cross-site"}, {"Sec-Fetch-Site: same-site"},
 		{"Host: rebound.invalid"}, {"Host: rebound.invalid:80", "Origin: http://rebound.invalid:80", "Sec-Fetch-Site: same-origin"},
+		{"Host: 0.0.0.0:1"}, {"Host: [::]:1"}, {"Host: [::ffff:7f00:1]:1"}, {"Host: [::ffff:0:0]:1"},
 	} {
 		r.wantProblem(r.ask("GET", "/", "", header...), http.StatusForbidden, node.ErrDenied, node.RanNo)
 	}
@@ -261,4 +263,25 @@ func TestWhatCannotBeCarriedIsRefusedWithTheReason(t *testing.T) {
 	r.wantProblem(r.ask("GET", "/", ""), http.StatusBadGateway, node.ErrInvalidReply, node.RanYes)
 	r.forward(&Forwarder{Caller: r.api, Op: "none"})
 	r.wantProblem(r.ask("GET", "/", ""), http.StatusNotFound, node.ErrUnknownOp, node.RanNo)
+}
+
+func TestAnAlternateWhoseReplyIsNoResponseStillRan(t *testing.T) {
+	r := newRig(t, "", echo)
+	r.far.Handle("other", func(context.Context, *node.Request) ([]byte, error) { return nil, nil })
+	near := r.startNode(node.Config{
+		Peers:  map[string]string{"far": r.far.Addrs()[0]},
+		Routes: []node.Route{{Op: "none", Options: []node.CallOption{node.Fallbacks(node.Alternate("", "other"))}}},
+	})
+	r.must(r.far.Allow(near.ID()))
+	r.forward(&Forwarder{Caller: gateway.New(gateway.Config{Node: near}), Op: "none"})
+	r.wantProblem(r.ask("GET", "/", ""), http.StatusBadGateway, node.ErrInvalidReply, node.RanYes)
+}
+
+func TestARefusalAtThePortSaysNothingOfAKey(t *testing.T) {
+	r := newRig(t, "", echo)
+	r.want(r.ask("POST", "/", "", "Idempotency-Key: k"), http.StatusOK, "")
+	for _, header := range []string{"Wilco-Timeout: soon", "Wilco-Meta: %", "Wilco-Context: old"} {
+		r.wantProblem(r.ask("POST", "/", "", "Idempotency-Key: k", header), http.StatusBadRequest, node.ErrBadRequest, node.RanUnknown)
+	}
+	r.wantProblem(r.ask("POST", "/", "", "Idempotency-Key: k", "Host: other.invalid"), http.StatusForbidden, node.ErrDenied, node.RanUnknown)
 }
