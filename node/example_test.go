@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -49,10 +50,16 @@ func Example() {
 
 // serving starts a caller, n, that knows a node with these operations as "agent".
 func serving(register func(*node.Node)) (n *node.Node, stop func()) {
+	return servingWith(node.Config{}, register)
+}
+
+// servingWith is serving, with the caller's Config.
+func servingWith(cfg node.Config, register func(*node.Node)) (n *node.Node, stop func()) {
 	agent := must(node.New(node.Config{Listen: []string{"127.0.0.1:0"}}))
 	register(agent)
 	check(agent.Start(context.Background()))
-	n = must(node.New(node.Config{Peers: map[string]string{"agent": agent.Addrs()[0]}}))
+	cfg.Peers = map[string]string{"agent": agent.Addrs()[0]}
+	n = must(node.New(cfg))
 	check(errors.Join(agent.Allow(n.ID()), n.Start(context.Background())))
 	return n, func() { check(errors.Join(n.Close(), agent.Close())) }
 }
@@ -111,6 +118,48 @@ func ExampleCallJSON() {
 	sum, err := node.CallJSON[int](ctx, n, "agent", "add", pair{2, 3})
 	fmt.Println(sum, err)
 	// Output: 5 <nil>
+}
+
+func ExampleNode_Send() {
+	ctx, order := context.Background(), []byte("10 EUR")
+	dir := must(os.MkdirTemp("", "wilco"))
+	defer os.RemoveAll(dir)
+	n, stop := servingWith(node.Config{Dir: dir}, func(agent *node.Node) { agent.Handle("charge", echo) })
+	defer stop()
+
+	id, err := n.Send(ctx, "agent", "charge", order, node.Key("order-17"), node.SendTimeout(time.Hour))
+	check(err)
+	status, err := n.Result(ctx, node.Query{ID: id, Wait: true}) // status.Reply or status.Err
+	fmt.Println(status.State, string(status.Reply), err)
+	// Output: done 10 EUR <nil>
+}
+
+func ExampleFallbacks() {
+	ctx, query := context.Background(), []byte("quic")
+	cfg := node.Config{
+		Pools: map[string]node.Pool{"research": {Concurrency: 8, Queue: 8}},
+		Routes: []node.Route{{Peer: "agent", Op: "search", Options: []node.CallOption{
+			node.Through("research"), node.Share(0.5),
+			node.Fallbacks(node.Alternate("", "search-lite"), node.LastGood(time.Hour)),
+		}}},
+	}
+	n, stop := servingWith(cfg, func(agent *node.Node) {
+		agent.Handle("search", func(context.Context, *node.Request) ([]byte, error) {
+			return nil, node.TryLater(time.Millisecond)
+		})
+		agent.Handle("search-lite", echo)
+	})
+	defer stop()
+
+	var mark node.Degraded
+	reply, err := n.Call(ctx, "agent", "search", query, node.AcceptDegraded(&mark))
+	if mark.Kind != "" { // alternate, cached, partial or static; see also Age, Missing and Err
+		fmt.Println("degraded:", mark.Kind, "after", mark.Cause)
+	}
+	fmt.Println(string(reply), err)
+	// Output:
+	// degraded: alternate after busy
+	// quic <nil>
 }
 
 func TestTheManualsTestNetwork(t *testing.T) {
