@@ -29,12 +29,16 @@ func (a *app) remedy(e *node.Error) string {
 	case node.ErrWrongPeer:
 		return "Check the peer's ID: run wilco id there."
 	case node.ErrDenied:
-		return "The peer's operator can allow this node: wilco serve --allow " + a.ownID()
+		return "See what this node may call: " + a.commandLine("ops", e.Peer) +
+			"\nThe peer's operator can allow this node: " + a.allowLine(e.Op)
 	case node.ErrUnknownOp:
 		return "See what the peer offers: " + a.commandLine("ops", e.Peer)
 	case node.ErrConflict:
 		return "Send the body that this key was first used with, or choose a new --key."
 	case node.ErrDeadline:
+		if e.Attempts == 0 && e.Ran != node.RanYes && e.Peer != "" {
+			return "Give it longer with --timeout, or see whether the peer is up: " + a.commandLine("doctor", e.Peer)
+		}
 		return "Give it longer with --timeout."
 	case node.ErrBusy, node.ErrDraining:
 		return "Try again later."
@@ -54,6 +58,15 @@ func (a *app) remedy(e *node.Error) string {
 		return "Compare wilco version on both sides."
 	}
 	return ""
+}
+
+// allowLine grants this node op, or with none everything, on a peer that need not restart.
+func (a *app) allowLine(op string) string {
+	line := "wilco peers allow " + a.ownID()
+	if op != "" {
+		line += " " + shellQuote(op)
+	}
+	return line
 }
 
 // ownID is for advice, so it does not fail.

@@ -23,7 +23,16 @@ type doctor struct {
 	*app
 	listen   []string
 	cfg      node.Config
+	asJSON   bool
+	findings []diagnosis
 	problems int
+}
+
+// diagnosis is one of the doctor's findings. Its grade is ok, note or problem.
+type diagnosis struct {
+	Grade  string `json:"grade"`
+	What   string `json:"what"`
+	Advice string `json:"advice,omitempty"`
 }
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -39,6 +48,7 @@ peer. It changes nothing. The exit status is 1 if it finds a problem.`,
 		RunE:              func(cmd *cobra.Command, args []string) error { return d.run(cmd.Context(), args) },
 	}
 	cmd.Flags().Var(words(&d.listen), "listen", "check that `HOST:PORT` is free (default :4710, or with PEER none)")
+	cmd.Flags().BoolVar(&d.asJSON, "json", false, "print JSON")
 	return cmd
 }
 
@@ -60,13 +70,20 @@ func (d *doctor) run(ctx context.Context, peers []string) (err error) {
 			return err
 		}
 	}
+	if d.asJSON {
+		if err := d.printJSON(d.findings); err != nil {
+			return err
+		}
+	}
 	if d.problems > 0 {
 		return fmt.Errorf("problems found: %d", d.problems)
 	}
 	return nil
 }
 
-func (d *doctor) okf(format string, args ...any) { d.printf("ok       "+format, args...) }
+func (d *doctor) okf(format string, args ...any) {
+	d.printFinding("ok", fmt.Sprintf(format, args...), "")
+}
 
 // note is worth knowing, and problem keeps something from working.
 func (d *doctor) note(what, advice string) { d.printFinding("note", what, advice) }
@@ -77,6 +94,10 @@ func (d *doctor) problem(what, advice string) {
 }
 
 func (d *doctor) printFinding(grade, what, advice string) {
+	if d.asJSON {
+		d.findings = append(d.findings, diagnosis{strings.ToLower(grade), what, advice})
+		return
+	}
 	d.printf("%-8s %s", grade, what)
 	for line := range strings.Lines(advice) {
 		d.printf("%-8s %s", "", strings.TrimSuffix(line, "\n"))

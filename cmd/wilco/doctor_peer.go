@@ -53,8 +53,11 @@ func (d *doctor) examine(ctx context.Context, n *node.Node, peer, role string) e
 	case role == "relay" && !pong.Relay:
 		d.problem(who+" is not a relay", "Run wilco relay there, or correct --via.")
 	case !pong.Trusted:
-		command := map[string]string{"relay": "relay", "peer": "serve"}[role]
-		d.problem(who+" has not allowed this node", fmt.Sprintf("Its operator can: wilco %s --allow %s", command, n.ID()))
+		allow := d.allowLine("")
+		if role == "relay" {
+			allow = "wilco relay --allow " + n.ID()
+		}
+		d.problem(who+" has not allowed this node", "Its operator can: "+allow)
 	case pong.Draining:
 		d.note(who+" is shutting down", "It takes no new calls until it has restarted.")
 	default:

@@ -63,5 +63,5 @@ func (a *app) printTrace(t *monitor.Trace) error {
 }
 
 func (a *app) inspectAdvice() string {
-	return "A peer's operator can grant inspect: wilco serve --inspect " + a.ownID()
+	return "A peer's operator can grant inspect: " + a.allowLine(node.OpInspect)
 }
