@@ -180,7 +180,12 @@ func FuzzParse(f *testing.F) {
 }
 
 func TestTheManualsExamplesAreRight(t *testing.T) {
-	blocks := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/config.md"), -1)
+	manual := read(t, "../../README.md")
+	pages, _ := filepath.Glob("../../docs/*.md") // the pattern is valid
+	for _, page := range pages {
+		manual += read(t, page)
+	}
+	blocks := regexp.MustCompile("(?s)```toml\n(.*?)```").FindAllStringSubmatch(manual, -1)
 	if len(blocks) == 0 {
 		t.Fatal("the manual has no example")
 	}
@@ -189,8 +194,8 @@ func TestTheManualsExamplesAreRight(t *testing.T) {
 			fresh, _ := node.Identify(t.TempDir())
 			return `"` + fresh
 		})
-		if _, err := config.Parse("config.md", []byte(text), nil); err != nil {
-			t.Error(err)
+		if _, err := config.Parse("example.toml", []byte(text), nil); err != nil {
+			t.Errorf("%v, in:\n%s", err, block[1])
 		}
 	}
 }
