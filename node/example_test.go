@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,10 +31,9 @@ func Example() {
 
 	bank, err := node.New(node.Config{Listen: []string{"127.0.0.1:0"}, Allow: []string{shop.ID()}})
 	check(err)
-	charges := 0
+	var receipts atomic.Int64
 	bank.Handle("charge", func(_ context.Context, req *node.Request) ([]byte, error) {
-		charges++
-		return fmt.Appendf(nil, "charged %s", req.Body), nil
+		return fmt.Appendf(nil, "receipt %d for %s", receipts.Add(1), req.Body), nil
 	})
 	check(bank.Start(ctx))
 	defer bank.Shutdown(ctx)
@@ -41,11 +41,11 @@ func Example() {
 	for range 2 {
 		reply, err := shop.Call(ctx, bank.Addrs()[0], "charge", []byte("10 EUR"), node.Key("order-17"))
 		check(err)
-		fmt.Println(string(reply), charges)
+		fmt.Println(string(reply))
 	}
 	// Output:
-	// charged 10 EUR 1
-	// charged 10 EUR 1
+	// receipt 1 for 10 EUR
+	// receipt 1 for 10 EUR
 }
 
 // serving starts a caller, n, that knows a node with these operations as "agent".
