@@ -138,6 +138,17 @@ func TestGrantsArePerOperationAndRevokedOnOpenLinks(t *testing.T) {
 	})
 }
 
+func TestRouteAppliesHoweverItsPeersNameIsTyped(t *testing.T) {
+	withPairConfig(t, node.Config{Allow: []string{"c"}}, echo, func(t *testing.T, p *pair) {
+		never := node.Check(func([]byte) error { return errors.New("not good enough") })
+		c := p.Start("c", node.Config{Routes: []node.Route{{Peer: "b", Options: []node.CallOption{never}}}}, nil).Node()
+		for _, name := range []string{"b", "B", " b\n"} {
+			_, err := c.Call(t.Context(), name, "op", nil)
+			wantError(t, err, node.ErrInvalidReply, node.RanYes)
+		}
+	})
+}
+
 func TestTypedBodies(t *testing.T) {
 	type sum struct{ A, B int64 }
 	add := func(_ context.Context, _ *node.Request, in sum) (int64, error) { return in.A + in.B, nil }

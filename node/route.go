@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/wilco-p2p/wilco/protocol"
@@ -111,6 +112,11 @@ func (n *Node) initPolicies() error {
 	return nil
 }
 
+// matches takes a name as loosely as resolving it does.
+func (r *Route) matches(peer, op string) bool {
+	return (r.Peer == "" || strings.EqualFold(r.Peer, strings.TrimSpace(peer))) && (r.Op == "" && !reserved(op) || r.Op == op)
+}
+
 // rank is higher for the more particular route.
 func (r *Route) rank() int { return 2*min(len(r.Peer), 1) + min(len(r.Op), 1) }
 
@@ -128,7 +134,7 @@ func (n *Node) checkPlan(p *plan) error {
 func (n *Node) routedCall(peer, op string, body []byte, opts []CallOption) *call {
 	c := n.newCall(peer, op, body, nil)
 	for i := range n.routes {
-		if r := &n.routes[i]; (r.Peer == "" || r.Peer == peer) && (r.Op == "" && !reserved(op) || r.Op == op) {
+		if r := &n.routes[i]; r.matches(peer, op) {
 			c.apply(r.Options)
 		}
 	}
