@@ -14,7 +14,7 @@ import (
 func (n *Node) queryPeer(ctx context.Context, q *Query, p purpose) (RequestStatus, error) {
 	s, err := n.inquire(ctx, q, p)
 	// The answer to a CANCEL has no chunks, and may only be that it is running.
-	if err == nil && p == toCancel && (s.State == StateDone || q.Wait && !s.Over()) {
+	if err == nil && p == toCancel && (s.Err != nil && s.Err.Code == ErrGone || q.Wait && !s.Over()) {
 		if followed, err := n.inquire(ctx, q, toFollow); err == nil || !s.Over() {
 			return followed, err
 		}
@@ -60,6 +60,8 @@ func (c *call) status(f *protocol.Fault, q *Query, peek bool) (RequestStatus, er
 	case peek && underWay && f != nil && (r == nil || f.Code == ErrGone):
 	case r == nil:
 		return RequestStatus{}, c.errorOf(f, RanUnknown)
+	case f == nil && c.reader.count < r.Chunks:
+		s.fail(c.errorOf(protocol.Faultf(ErrGone, RanYes, "it has succeeded, but its reply could not be fetched"), RanYes))
 	case f == nil:
 		s.State, s.Reply, s.Meta = StateDone, c.reader.whole(), r.Meta
 	default:

@@ -197,6 +197,26 @@ func TestLateCopyOfAKeyedStreamGetsAllOfIt(t *testing.T) {
 	})
 }
 
+func TestCancelNeverPassesOffTheEndOfAReplyAsAllOfIt(t *testing.T) {
+	both := func(_ context.Context, req *node.Request) ([]byte, error) {
+		return []byte("tail"), req.Send([]byte("head "))
+	}
+	withPair(t, both, func(t *testing.T, p *pair) {
+		p.mustCall(t, "head tail", node.Key("k"))
+		query := node.Query{Peer: "b", Op: "op", Key: "k"}
+		if s, err := p.a.Node().Cancel(t.Context(), query); err != nil || string(s.Reply) != "head tail" {
+			t.Errorf("got %+v, %v", s, err)
+		}
+		// The CANCEL is answered, and the ATTACH that would fetch the chunks is not.
+		meanwhile(t, 2500*time.Microsecond, func() { p.Partition("a", "b") })
+		s, err := p.a.Node().Cancel(timeout(t, time.Second), query)
+		if err != nil || s.Reply != nil || s.Err == nil {
+			t.Fatalf("got %q, %v, %v", s.Reply, s.Err, err)
+		}
+		wantError(t, s.Err, node.ErrGone, node.RanYes)
+	})
+}
+
 func TestTwoRunsAreNeverSpliced(t *testing.T) {
 	withPair(t, counting(10, time.Second, tiny), func(t *testing.T, p *pair) {
 		meanwhile(t, 2500*time.Millisecond, func() { p.b.Crash(); p.b.Restart() })

@@ -164,7 +164,7 @@ func (j *job) excuses(code node.Code) bool {
 // excusesCall is for what a call, which has less patience than a send, may also end in.
 func (j *job) excusesCall(r *report) bool {
 	if !isCall(r) {
-		return false
+		return r.by == byCancel && r.err.Code == node.ErrGone && j.chunks > 0 // the answer to a CANCEL has no chunks
 	}
 	return map[node.Code]bool{
 		node.ErrUnreachable: true,

@@ -190,8 +190,10 @@ func (c *client) deliver(ctx context.Context, q gateway.Request) error {
 	for heard := time.Now(); ; {
 		var reply bytes.Buffer
 		q.Timeout = max(c.lease-time.Since(heard), retryPause)
-		_, err := c.api.Call(ctx, q, &reply, nil)
+		info, err := c.api.Call(ctx, q, &reply, nil)
 		switch {
+		case info.Degraded != nil:
+			return undelivered(errors.New("a route's fallback answered in the server's place"))
 		case err == nil && reply.String() != replyFull:
 			return nil
 		case err == nil:

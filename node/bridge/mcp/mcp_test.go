@@ -198,6 +198,20 @@ func TestLostSessionAnswersWhatWaits(t *testing.T) {
 	}
 }
 
+func TestFallbackDoesNotCountAsDelivery(t *testing.T) {
+	withWorld(t, mcp.Config{}, func(t *testing.T, w *world) {
+		w.Host("c").Crash()
+		w.Start("c", node.Config{Routes: []node.Route{{Options: []node.CallOption{node.Fallbacks(node.Static([]byte("sorry")))}}}}, nil)
+		u := w.user(t, "c")
+		w.Partition("b", "c")
+		ctx, cancel := context.WithTimeout(t.Context(), 4*time.Minute)
+		defer cancel()
+		if text := u.call(ctx, "count", 0); !strings.Contains(text, "could not be delivered") {
+			t.Error(text)
+		}
+	})
+}
+
 func TestShutdownWaitsForToolsAndNotForIdleSessions(t *testing.T) {
 	withWorld(t, mcp.Config{}, func(t *testing.T, w *world) {
 		u, idle, stopped := w.user(t, "a"), w.user(t, "c"), make(chan error)
