@@ -103,7 +103,7 @@ func (m *memory) Tidy(_ context.Context, changes iter.Seq[Change]) error {
 		}
 		if done++; done%turn == 0 {
 			m.mu.Unlock()
-			m.mu.Lock() //nolint:staticcheck // a waiter may cut in
+			m.mu.Lock() // a waiter may cut in
 		}
 	}
 	return nil

@@ -90,7 +90,7 @@ func (b *bencher) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer in.close() //nolint:errcheck // it stores nothing
+	defer in.close()
 	pong, err := in.node.Ping(ctx, b.peer)
 	if err != nil {
 		return err

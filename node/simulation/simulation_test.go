@@ -18,7 +18,8 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 30, "run seeds 1 to `N`")
+	from  = flag.Uint64("from", 1, "begin at seed `N`")
+	seeds = flag.Uint64("seeds", 30, "run up to seed `N`")
 	seed  = flag.Uint64("seed", 0, "run only seed `N`")
 	until = flag.String("until", "", "stop at the first seed that breaks this `RULE`")
 )
@@ -53,7 +54,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestThePromiseHoldsThroughAStorm(t *testing.T) {
-	first, last := uint64(1), *seeds
+	first, last := *from, *seeds
 	if *seed != 0 {
 		first, last = *seed, *seed
 	}
