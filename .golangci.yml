@@ -62,6 +62,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # These assert by themselves, and return the error only for a closer look.
+      - { linters: [gocritic], path: example.*_test\.go, text: exitAfterDefer }
       - { linters: [errcheck], path: example_test\.go, source: "defer .*Shutdown" }
       - { linters: [errcheck], path: _test\.go, source: "wantError\\(|mustFail\\(" }
 

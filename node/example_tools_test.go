@@ -24,7 +24,8 @@ func Example_monitor() {
 	defer m.Close()
 	log.Println(m.MetricsURL(), m.DashboardURL())
 
-	page := must(http.Get(m.MetricsURL()))
+	page, err := http.Get(m.MetricsURL())
+	check(err)
 	defer page.Body.Close()
 	fmt.Println(page.Status)
 	// Output: 200 OK

@@ -117,13 +117,19 @@ func later(a, b time.Time) time.Time {
 
 // cancel stops the send, and follows it if it is running or has replied.
 func (f *flight) cancel(ctx context.Context, reason string, until time.Time) (*call, *protocol.Fault) {
-	c, fault := f.pursue(ctx, toCancel, reason, until)
-	if fault != nil {
-		return c, fault
+	for {
+		c, fault := f.pursue(ctx, toCancel, reason, until)
+		if fault != nil {
+			return c, fault
+		}
+		c.leaveQuietly()
+		f.entry.Ran = RanYes
+		// A handler that says "try later" leaves no record, so the CANCEL must make one.
+		if c, fault = f.pursue(ctx, toFollow, "", until); fault == nil || fault.Code != ErrNotFound {
+			return c, fault
+		}
+		c.leaveQuietly()
 	}
-	c.leaveQuietly()
-	f.entry.Ran = RanYes
-	return f.pursue(ctx, toFollow, "", until)
 }
 
 // pursue takes the send through the call engine, until a time on the store's clock.

@@ -242,6 +242,20 @@ func TestCancellingASend(t *testing.T) {
 	})
 }
 
+func TestCancelledSendWhoseHandlerThenDeclinesIsCancelled(t *testing.T) {
+	declines := func(ctx context.Context, _ *node.Request) ([]byte, error) {
+		<-ctx.Done()
+		return nil, node.TryLater(0)
+	}
+	withPair(t, declines, func(t *testing.T, p *pair) {
+		id := p.send(t, "x")
+		time.Sleep(time.Second)
+		must(p.a.Node().Cancel(t.Context(), node.Query{ID: id}))
+		p.wantSendFailure(t, id, node.ErrCancelled, node.RanYes)
+		p.wantStarts(t, 1)
+	})
+}
+
 func TestADeadPeerAndLongRunsHoldUpNoOtherSend(t *testing.T) {
 	h := func(ctx context.Context, req *node.Request) ([]byte, error) {
 		if string(req.Body) == "long" {
