@@ -137,10 +137,15 @@ func TestClosingReleasesWaitingSenders(t *testing.T) {
 	simulate(t, func(w world) {
 		_, _, ab, _ := w.pair()
 		w.Partition(ipA, ipB)
-		fill(w, ab, pattern(maxSmallBody))
 		cause := errors.New("enough")
 		time.AfterFunc(time.Second, func() { ab.Close(cause) })
-		err := ab.Send(w.Context(), chunk(protocol.NewID(), 0), nil)
+		// Time passes only once a Send waits. A late write may make room for a few more.
+		var err error
+		for range 1000 {
+			if err = ab.Send(w.Context(), chunk(protocol.NewID(), 0), pattern(maxSmallBody)); err != nil {
+				break
+			}
+		}
 		wantError(w, err, protocol.Unreachable)
 		wantError(w, err, cause)
 	})

@@ -190,7 +190,7 @@ func TestTheManualsExamplesAreRight(t *testing.T) {
 		t.Fatal("the manual has no example")
 	}
 	for _, block := range blocks {
-		text := regexp.MustCompile(`"ID\b`).ReplaceAllStringFunc(block[1], func(string) string {
+		text := regexp.MustCompile(`"ID\d?\b`).ReplaceAllStringFunc(block[1], func(string) string {
 			fresh, _ := node.Identify(t.TempDir())
 			return `"` + fresh
 		})
