@@ -27,6 +27,7 @@ type pulse struct {
 	ponged         atomicDuration // our last answer to a PING
 	intake         atomicDuration // the last piece of an unfinished frame
 	reassured      atomicDuration // our last unprompted PONG, or the start of the intake
+	unanswered     atomicDuration // the first whole frame of a call since our last write
 	uploadingUntil atomicDuration
 
 	stamp          atomic.Uint64
@@ -127,9 +128,26 @@ func (l *Link) hear(midFrame bool) {
 	}
 	if last := l.intake.get(); last == 0 || now-last > protocol.DefaultDeadAfter {
 		l.reassured.set(now)
-	} else if now-l.reassured.get() >= protocol.DefaultPingInterval && l.Hello() != nil {
-		l.reassured.set(now)
-		l.Post(&protocol.Pong{Stamp: l.newStamp()})
 	}
 	l.intake.set(now)
+	l.reassure(&l.reassured)
+}
+
+// takeIn notes a whole frame of a call. PINGs can be stuck behind a backlog of
+// short frames too, none of which need draw an answer.
+func (l *Link) takeIn() {
+	if l.unanswered.get() == 0 {
+		l.unanswered.set(l.heard.get())
+	}
+	l.reassure(&l.unanswered)
+}
+
+// reassure sends an unprompted PONG if bytes have kept coming for a probe's
+// interval since the given moment, which it then moves up.
+func (l *Link) reassure(since *atomicDuration) {
+	heard, from := l.heard.get(), since.get()
+	if from != 0 && heard-from >= protocol.DefaultPingInterval && l.Hello() != nil {
+		since.set(heard)
+		l.Post(&protocol.Pong{Stamp: l.newStamp()})
+	}
 }

@@ -3,6 +3,7 @@ package transport
 import (
 	"bytes"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/wilco-p2p/wilco/protocol"
@@ -119,19 +120,24 @@ func TestSixteenMiBAtOneMegabitLooksAliveToBothSides(t *testing.T) {
 }
 
 func TestPingsStuckBehindSmallFramesRaiseNoAlarm(t *testing.T) {
-	onBoth(t, func(w world) {
-		_, b, ab, _ := w.pair()
-		w.Set(sim.Conditions{Latency: latency, BitsPerSecond: 1e6})
-		ab.Hold()
-		const frames = 1000
-		for range frames {
-			send(w, ab, pattern(1<<10))
-		}
-		must(ab.Ping(w.Context()))
-		if len(b.got) != frames {
-			w.Errorf("%d frames arrived", len(b.got))
-		}
-	})
+	for name, between := range map[string]func(){"batched": func() {}, "one a write": synctest.Wait} {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, func(w world) {
+				_, b, ab, _ := w.pair()
+				w.Set(sim.Conditions{Latency: latency, BitsPerSecond: 1e6})
+				ab.Hold()
+				const frames = 1000
+				for range frames {
+					send(w, ab, pattern(1<<10))
+					between()
+				}
+				must(ab.Ping(w.Context()))
+				if len(b.got) != frames {
+					w.Errorf("%d frames arrived", len(b.got))
+				}
+			})
+		})
+	}
 }
 
 func TestPatienceFollowsTheRoundTrip(t *testing.T) {

@@ -134,6 +134,7 @@ func (r *reader) deliver(f protocol.Frame) error {
 			return nil
 		}
 	}
+	l.takeIn()
 	l.receiver.Receive(f, &r.body)
 	return nil
 }

@@ -89,6 +89,7 @@ func (l *Link) writeControl(s network.MuxedStream, w io.Writer) {
 		if batch, last = l.takeBatch(); batch == nil {
 			continue
 		}
+		l.unanswered.set(0)
 		if _, err := w.Write(batch.Bytes()); err != nil {
 			l.Close(streamError(err))
 			return
