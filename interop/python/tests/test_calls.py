@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from wilco import CallError, Failed, Identity, Node, TryLater, limits, quic
+from wilco import CallError, Failed, Identity, Node, TryLater, frames, limits, quic
 
 
 class Blocked:
@@ -192,6 +192,26 @@ async def test_a_ping_fits_a_small_body_limit(caller):
         assert await failure(caller.call(to, "missing")) == ("unknown_operation", "no")
         blocked.release.set()
         assert await call.read() == b"x"
+
+
+@pytest.mark.parametrize(
+    "frame, count, pongs",
+    [
+        (frames.Forget(), 10, 2),
+        (frames.Accepted(id=b"x" * 16), 10, 2),
+        (frames.Forget(), 1, 0),
+        (frames.Pong(), 10, 0),
+    ],
+)
+async def test_only_a_run_of_a_calls_frames_draws_pongs(caller, to, frame, count, pongs):
+    link = await caller._connect(to)
+    received = []
+    link._receive = lambda header, *_: received.append(header)
+    await asyncio.sleep(limits.PROBE_AFTER)
+    for _ in range(count):
+        link.send(frame)
+        await asyncio.sleep(limits.PROBE_AFTER / 6)
+    assert [(type(header), header.nonce) for header in received] == [(frames.Pong, 0)] * pongs
 
 
 async def test_a_degraded_mark_travels_up_a_chain(caller, receiver, to):

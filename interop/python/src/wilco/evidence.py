@@ -13,11 +13,19 @@ class Evidence:
         self._unanswered: dict[int, object] = {}  # the link that each went over
         self._refusals: list[Ran] = []
         self._running: set[int] = set()  # the attempts that were seen to start
+        self._streamed = False  # unlike a start, no refusal takes this back
+        self._lost = False  # it may have run under a ledger that the call has left
 
     @property
     def all_refused(self) -> bool:
         """Whether every REQUEST was itself refused with ran `no`."""
         return not self._unanswered and all(ran == "no" for ran in self._refusals)
+
+    @property
+    def _never_ran(self) -> bool:
+        if self._kind == frames.KEY:
+            return not self._unanswered and self._refusals[-1:] == ["no"]
+        return self.all_refused
 
     def sent(self, link: object) -> None:
         self.attempts += 1
@@ -26,6 +34,12 @@ class Evidence:
     def started(self) -> None:
         self._running.add(self.attempts)
 
+    def streamed(self) -> None:
+        self._streamed = True
+
+    def left_ledger(self) -> None:
+        self._lost |= self.attempts > 0 and not self._never_ran
+
     def refused(self, attempt: int, fault: Fault) -> None:
         """Note a refusal of a REQUEST, or of an ATTACH if `attempt` is 0."""
         if fault.code == "not_found":
@@ -33,7 +47,8 @@ class Evidence:
         if attempt in self._unanswered:
             del self._unanswered[attempt]
             self._refusals.append(fault.ran)
-        if attempt or fault.code == "busy":  # "try later" also reaches those who attached
+        try_later = fault.code == "busy" and fault.ran == "no"  # also reaches those who attached
+        if attempt or try_later:
             self._running.discard(attempt or self.attempts)
 
     def ran(self, fault: Fault, link: object) -> Ran:
@@ -42,12 +57,12 @@ class Evidence:
             return "unknown"
         if fault.code == "interrupted" or fault.ran == "yes":
             return fault.ran
-        if self._running:
+        if self._running or self._streamed:
             return "yes"
+        if self._lost:
+            return "unknown"
         if fault.code == "cancelled" and link:
             one_link = all(used is link for used in self._unanswered.values())
             durable = self._kind != frames.CALL or self.advertised_once_only
             return fault.ran if durable or one_link else "unknown"
-        if self._kind == frames.KEY:
-            return self._refusals[-1] if self._refusals and not self._unanswered else "unknown"
-        return "no" if self.all_refused else "unknown"
+        return "no" if self._never_ran else "unknown"

@@ -40,6 +40,7 @@ class Exchange:
         self._heard = False  # whether the latest question has been answered
         self._refusal: Fault | None = None  # of the latest question, if it may be retried
         self._not_before = 0.0
+        self._asked_from: int | None = None  # the earliest chunk that an open question asks for
         self._result: tuple[Result, bytes] | None = None
         self._cancelling: str | None = None  # the reason, until the CANCEL is answered
         self._trouble = "no answer came"
@@ -65,7 +66,7 @@ class Exchange:
             self._fail("cancelled", reason)
             self.inbox = Inbox()
             if self._evidence.attempts:
-                self._cancelling = clip(reason)
+                self._cancelling, self._not_before = clip(reason), 0.0
                 self._send_cancel()
 
     def acknowledge(self) -> None:
@@ -84,12 +85,17 @@ class Exchange:
     def _over(self) -> bool:
         return self.outcome is not None and self._cancelling is None
 
+    def _following(self) -> bool:
+        """Whether a RESULT will come without another question."""
+        return self._heard and not self._refusal and bool(self._link and not self._link.error)
+
     async def _attempts(self) -> None:
         failures = 0
         while not self._over():
-            self._heard, self._refusal = False, None
             try:
-                await self._attempt()
+                if not self._following():
+                    await self._attempt()
+                await self._until(lambda: self._refusal is not None)
             except OSError as error:
                 self._trouble = str(error) or "no answer came"
                 if self._heard and self._accepted:  # a healthy call lost its link: redial now
@@ -102,7 +108,8 @@ class Exchange:
             await self._back_off(failures)
 
     async def _attempt(self) -> None:
-        """Ask once, and wait until the call is over or must ask again."""
+        """Ask once, and wait for the first answer."""
+        self._heard, self._refusal = False, None
         link = await self._connect(self._plan.to)
         if self._over():
             return
@@ -111,9 +118,18 @@ class Exchange:
         if upload := self._ask(link):
             upload.add_done_callback(lambda _: self._changed.set())
             await self._until(lambda: self._heard or upload.done())
-        async with asyncio.timeout(limits.ATTEMPT_TIMEOUT):
-            await self._until(lambda: self._heard)
-        await self._until(lambda: self._refusal is not None)
+        await self._await_answer(link)
+
+    async def _await_answer(self, link: Link) -> None:
+        """The attempt timeout, which allows for frames that the answer may be behind (C4)."""
+        due = now() + limits.ATTEMPT_TIMEOUT
+        while due > now():
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(due):
+                    await self._until(lambda: self._heard)
+                    return
+            due = link.progressed + limits.ATTEMPT_TIMEOUT
+        raise TimeoutError
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not (self._over() or condition()):
@@ -125,7 +141,9 @@ class Exchange:
     async def _back_off(self, failures: int) -> None:
         ceiling = min(limits.FIRST_BACKOFF * 2 ** min(failures - 1, 16), limits.MAX_BACKOFF)
         wake = now() + random.uniform(0, ceiling)
-        while not self._over() and (left := max(wake, self._not_before) - now()) > 0:
+        while not (self._over() or self._following()):
+            if (left := max(wake, self._not_before) - now()) <= 0:
+                return
             self._changed.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(left):
@@ -136,6 +154,8 @@ class Exchange:
         key = self._request.id, self._request.asker
         if self._link:
             self._link.waiters.pop(key, None)
+        if link is not self._link:
+            self._asked_from = None
         if link:
             self._link, link.waiters[key] = link, self
 
@@ -158,6 +178,7 @@ class Exchange:
         if not self._request.ledger and op and op.timeout:
             self._deadline = self._due(op.timeout / 1000)
             self._timeout.reschedule(self._deadline)
+        self._evidence.left_ledger()
         self._evidence.advertised_once_only = bool(op) and not (idempotent or self._idempotent)
         self._request = replace(self._request, ledger=ledger)
         self._idempotent, self._accepted = idempotent, False
@@ -168,6 +189,8 @@ class Exchange:
         elif self._accepted or self.inbox.read:
             link.send(self._question(frames.Attach, next=self.inbox.next, run=self.inbox.run))
             self.acknowledge()
+            if self._asked_from is None:
+                self._asked_from = self.inbox.next
         else:
             return self._send_request(link)
         return None
@@ -183,7 +206,7 @@ class Exchange:
         request = replace(self._request, remaining=remaining, attempt=attempt, stamp=link.stamp)
         upload = link.send(request, body)
         self._evidence.sent(link)
-        self.inbox, self._result = Inbox(), None
+        self.inbox, self._result, self._asked_from = Inbox(), None, 0
         return upload
 
     def _send_cancel(self) -> None:
@@ -201,20 +224,29 @@ class Exchange:
     def lost(self) -> None:
         self._changed.set()
 
+    def arriving(self) -> None:
+        self._heard = self._accepted = self._ever_accepted = True
+        self._trouble = "the handler had not finished"
+        self._changed.set()
+
     def answered(self, answer: Answer, body: bytes) -> None:
         self._changed.set()
         if self._over():
             return
-        if isinstance(answer, Result) and answer.fault and answer.fault.code in RETRYABLE:
-            self._refused(answer.attempt, answer.fault)
-            return
-        self._heard = self._accepted = self._ever_accepted = True
-        self._trouble = "the handler had not finished"
+        if isinstance(answer, Result) and answer.fault:
+            if answer.fault.code in RETRYABLE:
+                self._refused(answer.attempt, answer.fault)
+                return
+            if answer.fault.code == "gone" and self._moved_on(answer.attempt):
+                self._heard, self._refusal, self._asked_from = True, answer.fault, None
+                return
+        self.arriving()
         if self._cancelling is not None:
             if isinstance(answer, Result):
                 self._cancelling = None
                 self._forget(answer, drop=False)
         elif isinstance(answer, frames.Accepted):
+            self._refusal = None  # not so for a chunk, which the refusal may have overtaken
             if answer.running:
                 self._evidence.started()
         elif self._belongs(answer):
@@ -225,9 +257,17 @@ class Exchange:
             self._fail("interrupted", "the receiver lost the stream")
         self._evidence.refused(attempt, fault)
         self._not_before = max(self._not_before, now() + fault.retry_after / 1000)
-        if attempt in (0, self._evidence.attempts):  # else a later attempt may yet be taken
+        # A later attempt will get its own answer, unless that was an ACCEPTED: an earlier one may
+        # since have taken its place at the receiver.
+        if attempt in (0, self._evidence.attempts) or self._accepted:
             self._heard, self._accepted, self._refusal = True, False, fault
             self._trouble = f"{fault.code}: {fault.message}"
+
+    def _moved_on(self, attempt: int) -> bool:
+        """Whether a `gone` may be about chunks that the call has received or no longer wants."""
+        if self._cancelling is not None:
+            return attempt > 0
+        return self.inbox.next > 0 and (attempt > 0 or self.inbox.next != self._asked_from)
 
     def _belongs(self, answer: frames.Chunk | Result) -> bool:
         """Make sure that the application sees one run only (S3)."""
@@ -236,14 +276,15 @@ class Exchange:
             if self.inbox.read:
                 self._fail("interrupted", "the handler started again mid-stream")
                 return False
-            self.inbox = Inbox(answer.run)
+            self.inbox, self._result = Inbox(answer.run), None
         return True
 
     def _collect(self, answer: frames.Chunk | Result, body: bytes) -> None:
+        if answer.run:
+            self._evidence.streamed()
         if isinstance(answer, Result):
             self._result = answer, body
         else:
-            self._evidence.started()
             self.inbox.add(answer, body)
             self.readable.set()
             if self.inbox.held > self._max_held:

@@ -1,6 +1,7 @@
 """A link: the control stream, bulk streams, HELLO, stamps and liveness (§3)."""
 
 import asyncio
+import math
 from asyncio import StreamReader, StreamWriter
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -28,6 +29,7 @@ class Host(Protocol):
 class Waiter(Protocol):
     """A call that waits on a link."""
 
+    def arriving(self) -> None: ...
     def answered(self, answer: Answer, body: bytes) -> None: ...
     def lost(self) -> None: ...
 
@@ -37,12 +39,14 @@ class Link:
         self.peer = connection.peer
         self.hello = Hello(version=0)  # the peer's newest
         self.stamp = 0  # the peer's newest
+        self.progressed = -math.inf  # when a large body, or the peer's backlog, last moved (C4)
         self.waiters: dict[tuple[Id, int], Waiter] = {}  # by ID and asker
         self.error: Exception | None = None  # why it is closed: Fatal under F4
         self.dialled = connection.quic_connection.configuration.is_client
         self.stranger = not self.dialled and not host.trusts(self.peer)
         self._connection, self._host = connection, host
         self._opened = self._spoke = now()
+        self._took_in = -math.inf  # when the last frame of a call arrived
         self._greeted = asyncio.Event()  # also set once the link is closed
         self._control: StreamWriter | None = None
         self._streams: set[int] = set()  # those that are Wilco's
@@ -188,14 +192,27 @@ class Link:
         if isinstance(header, Answer) and (waiter := self.waiters.get((header.id, header.asker))):
             wanted = True
             if size > limits.INLINE:  # the attempt is answered, however long the body takes (C4)
-                waiter.answered(frames.Accepted(id=header.id), b"")
+                waiter.arriving()
         pieces = []
         async for piece in codec.read_body(reader, size):
             if wanted:
                 pieces.append(piece)
-            if len(piece) < size and now() - self._spoke > limits.PROBE_AFTER:  # P4
-                self.send(frames.Pong(stamp=self._new_stamp()))
+            if size > limits.INLINE:
+                self.progressed = now()
+            if len(piece) < size:
+                self._reassure()
         return b"".join(pieces)
+
+    def _take_in(self) -> None:
+        """Note a whole frame of a call. One alone is no backlog."""
+        if now() - self._took_in < limits.DEAD_AFTER:
+            self._reassure()
+        self._took_in = now()
+
+    def _reassure(self) -> None:
+        """Speak up, because the peer's PINGs may be stuck behind what it is sending (P4)."""
+        if self._greeted.is_set() and now() - self._spoke >= limits.PROBE_AFTER:
+            self.send(frames.Pong(stamp=self._new_stamp()))
 
     def _receive(self, header: Map, body: bytes, arrived: float) -> None:
         if isinstance(header, Hello | frames.Ping | frames.Pong):
@@ -212,11 +229,16 @@ class Link:
                 raise Fatal("protocol", f"{type(header).__name__.upper()} came before HELLO")
             case frames.Ping():
                 self.send(frames.Pong(nonce=header.nonce, stamp=self._new_stamp()))
+            case frames.Pong():
+                if not header.nonce:
+                    self.progressed = arrived
             case frames.Accepted() | frames.Chunk() | frames.Result():
                 if waiter := self.waiters.get((header.id, header.asker)):
                     waiter.answered(header, body)
+                self._take_in()
             case _:
                 self._host.serve(self, header, body, arrived)
+                self._take_in()
 
     def _receive_hello(self, hello: Hello) -> None:
         if hello.version != 1:
