@@ -40,6 +40,10 @@ export class Call implements Waiter {
   /** Why the last attempt failed, until one is accepted. */
   #setback = ''
   #notBefore = 0
+  /** Whether the receiver has turned the latest question down. */
+  #refused = false
+  /** The earliest chunk that an open question asks for. */
+  #askedFrom?: number
   /** A RESULT that waits for its chunks. */
   #result?: Frame<'result'>
   /** Set once the application has cancelled. From then on the call only delivers its CANCEL (C6). */
@@ -80,7 +84,7 @@ export class Call implements Waiter {
   }
 
   lost(error: Error): void {
-    this.#link = undefined
+    this.#link = this.#askedFrom = undefined
     if (error instanceof WilcoError) this.fail(error.code, error.message)
     else if (this.#state === 'waiting') this.#backOff(error.message)
   }
@@ -92,17 +96,28 @@ export class Call implements Waiter {
       if (answer.type === 'result') this.#onCancelResult(answer)
       return
     }
-    if (answer.type === 'result' && answer.fault && isRetryable(answer.fault.code)) {
-      return this.#onRefusal(answer.attempt, answer.fault)
+    if (answer.type === 'result' && answer.fault) {
+      if (isRetryable(answer.fault.code)) return this.#onRefusal(answer.attempt, answer.fault)
+      if (answer.fault.code === 'gone' && this.#movedOn(answer.attempt)) {
+        this.#askedFrom = undefined
+        return this.#askAgain(answer.fault)
+      }
     }
     this.#accepted = this.#everAccepted = true
+    // A refusal may have overtaken a chunk, so after one only ACCEPTED promises more.
+    if (answer.type === 'accepted' || !this.#refused) this.#follow()
+    if (answer.type === 'result') this.#onResult(answer)
+    else if (answer.type === 'chunk') this.#onChunk(answer)
+    else if (answer.running) this.#evidence.running()
+  }
+
+  /** Waits for the RESULT for as long as the link lives (C4). */
+  #follow(): void {
+    this.#refused = false
     this.#failures = 0
     this.#setback = ''
     this.#state = 'waiting'
     this.#step.clear()
-    if (answer.type === 'result') this.#onResult(answer)
-    else if (answer.type === 'chunk') this.#onChunk(answer)
-    else if (answer.running) this.#evidence.running()
   }
 
   /** Sets the deadline: at the start, and again when the operation's advertised timeout is known (C10). */
@@ -120,6 +135,7 @@ export class Call implements Waiter {
 
   async #advance(): Promise<void> {
     this.#state = 'dialling'
+    this.#refused = false
     this.#step.clear()
     const link = this.#link ?? (await this.network.connect(this.plan.address).catch((error: Error) => error))
     if ((this.#state as string) === 'over') return
@@ -143,6 +159,7 @@ export class Call implements Waiter {
       this.fail('ledger_changed', 'the receiver has lost its ledger; check whether the request took effect', 'unknown')
       return false
     }
+    this.#evidence.leftLedger()
     this.#ledger = ledger
     this.#op = op
     this.#accepted = false
@@ -157,6 +174,7 @@ export class Call implements Waiter {
     if (this.#cancelReason !== undefined) {
       return link.send('cancel', { ...question, reason: this.#cancelReason, remaining: this.#remaining, kind: request.kind })
     }
+    this.#askedFrom ??= this.#inbox.next
     if (this.#accepted) {
       this.#awaitAnswer(link)
       link.send('attach', { ...question, next: this.#inbox.next, run: this.#inbox.run })
@@ -189,33 +207,52 @@ export class Call implements Waiter {
     }
     const pause = Math.random() * Math.min(limits.MIN_BACKOFF * 2 ** (this.#failures - 1), limits.MAX_BACKOFF)
     this.#state = 'backing off'
-    this.#step.set(Math.max(now() + pause, this.#notBefore), () => void this.#advance())
+    this.#resumeAt(now() + pause)
+  }
+
+  /** A refusal that comes meanwhile may ask for a longer wait (C3). */
+  #resumeAt(at: number): void {
+    this.#step.set(at, () => (now() < this.#notBefore ? this.#resumeAt(this.#notBefore) : void this.#advance()))
   }
 
   #onRefusal(attempt: bigint, fault: NonNullable<Header<'result'>['fault']>): void {
     this.#evidence.refused(attempt, fault)
     this.#notBefore = Math.max(this.#notBefore, now() + fault.retry_after)
-    if (attempt !== 0n && attempt < this.#evidence.attempts) return // A later attempt is still to be answered.
+    // A later attempt will get its own answer, unless that was an ACCEPTED: an earlier one may since
+    // have taken its place at the receiver.
+    if (attempt !== 0n && attempt < this.#evidence.attempts && !this.#accepted) return
     if (this.#inbox.follow(0)) {
       this.#accepted = false
       this.#result = undefined
     } else if (fault.code === 'not_found') return this.#interrupt()
-    this.#backOff(fault.message || fault.code, fault.code)
+    this.#askAgain(fault)
+  }
+
+  #askAgain({ code, message }: NonNullable<Header<'result'>['fault']>): void {
+    this.#refused = true
+    if (this.#state === 'waiting') this.#backOff(message || code, code)
+    else this.#setback = message || code // This attempt has been counted.
+  }
+
+  /** Whether a `gone` may be about chunks that have arrived since they were asked for. */
+  #movedOn(attempt: bigint): boolean {
+    return this.#inbox.next > 0 && (attempt > 0n || this.#inbox.next !== this.#askedFrom)
   }
 
   #onChunk(chunk: Frame<'chunk'>): void {
-    this.#evidence.chunk()
+    this.#evidence.streamed()
     if (!this.#inbox.follow(chunk.run)) return this.#interrupt()
     this.#inbox.add(chunk)
     if (this.#inbox.held > this.plan.maxUnread) {
       return this.#cancel('too_large', `over ${this.plan.maxUnread} bytes of the reply are unread`)
     }
     this.#wake?.()
-    if (this.#result) this.#onResult(this.#result)
+    if (this.#result?.run === chunk.run) this.#onResult(this.#result)
   }
 
   #onResult(result: Frame<'result'>): void {
     const { fault, chunks, attempt } = result
+    if (chunks > 0) this.#evidence.streamed()
     if (chunks > 0 || !fault) {
       if (!this.#inbox.follow(result.run) || this.#inbox.next > chunks) return this.#interrupt()
       this.#result = result
@@ -254,8 +291,9 @@ export class Call implements Waiter {
 
   #onCancelResult(result: Frame<'result'>): void {
     const code = result.fault?.code
-    // A refusal leaves no record to stop a delayed REQUEST, so the CANCEL is repeated (R7, R15).
-    if (code && isRetryable(code) && code !== 'not_found') return this.#backOff(code)
+    // A refusal leaves no record to stop a delayed REQUEST (R7, R15), and a REQUEST's `gone` does
+    // not say that the run is over. So the CANCEL is repeated.
+    if (code && (isRetryable(code) || (code === 'gone' && result.attempt > 0n))) return this.#backOff(code)
     this.#forget(result)
     this.#end(EMPTY)
   }

@@ -9,8 +9,11 @@ export class Evidence {
   /** The link of each attempt that may have started the handler. */
   readonly #open = new Map<bigint, object>()
   #lastRefusal?: Ran
-  #runningAttempt = 0n
-  #sawChunk = false
+  /** The attempts that were seen to start. */
+  readonly #running = new Set<bigint>()
+  #streamed = false
+  /** Whether it may have run under a ledger that the call has left. */
+  #lost = false
 
   constructor(private readonly kind: number) {}
 
@@ -21,25 +24,31 @@ export class Evidence {
   }
 
   running(): void {
-    this.#runningAttempt ||= this.attempts
+    this.#running.add(this.attempts)
   }
 
-  chunk(): void {
-    this.#sawChunk = true
+  streamed(): void {
+    this.#streamed = true
+  }
+
+  leftLedger(): void {
+    this.#lost = this.attempts > 0n && this.ran !== 'no'
   }
 
   /** `attempt` is 0 for an answer to an ATTACH or a CANCEL. */
   refused(attempt: bigint, { code, ran }: Fault): void {
     if (code === 'not_found') return
-    if (attempt === this.#runningAttempt || (attempt === 0n && code === 'busy')) this.#runningAttempt = 0n
-    if (attempt === 0n) return
+    // "Try later" also reaches those who attached.
+    if (attempt > 0n || (code === 'busy' && ran === 'no')) this.#running.delete(attempt || this.attempts)
+    if (!this.#open.has(attempt)) return
     this.#lastRefusal = ran
     if (ran === 'no' || this.kind === Kind.key) this.#open.delete(attempt)
   }
 
   /** The verdict if the call ends with no result. */
   get ran(): Ran {
-    if (this.#sawChunk || this.#runningAttempt > 0n) return 'yes'
+    if (this.#streamed || this.#running.size > 0) return 'yes'
+    if (this.#lost) return 'unknown'
     return this.#open.size === 0 && (this.kind !== Kind.key || this.#lastRefusal === 'no') ? 'no' : 'unknown'
   }
 
@@ -48,7 +57,7 @@ export class Evidence {
     const { code, ran = 'unknown' } = fault
     if (code === 'ledger_changed') return 'unknown'
     if (code === 'interrupted' || ran === 'yes') return ran
-    if (code === 'cancelled' && ran === 'no') {
+    if (code === 'cancelled' && ran === 'no' && !this.#lost && this.ran !== 'yes') {
       const oneLink = [...this.#open.values()].every((other) => other === link)
       if (this.kind !== Kind.call || durable || oneLink) return 'no'
     } else if (code !== 'cancelled') this.refused(attempt, fault)

@@ -212,10 +212,17 @@ export class Link {
       case 'accepted':
       case 'chunk':
       case 'result':
-        return this.waiters.get(frame.asker)?.answered(frame)
+        this.waiters.get(frame.asker)?.answered(frame)
+        break
       default:
         this.host.receive(this, frame)
     }
+    if (this.#liveness.tookIn(now())) this.#reassure()
+  }
+
+  /** Speaks up, because the peer's PINGs may be stuck behind what it is sending (P4). */
+  #reassure(): void {
+    this.send('pong', { stamp: this.#newStamp() })
   }
 
   #onHello(hello: Header<'hello'>): void {
@@ -242,7 +249,7 @@ export class Link {
     }
     const verdict = this.#liveness.check(now(), this.waiters.size > 0, this.#reading.size > 0)
     if (verdict === 'ping') this.ping()
-    if (verdict === 'pong') this.send('pong', { stamp: this.#newStamp() })
+    if (verdict === 'pong') this.#reassure()
     if (verdict === 'dead') this.close(new Error(`the peer was silent for ${limits.DEAD_AFTER} ms`))
   }
 }

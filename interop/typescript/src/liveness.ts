@@ -5,6 +5,7 @@ export class Liveness {
   #silentSince = 0
   #heard = 0
   #sent = 0
+  #tookIn = -Infinity
   #probed: number
   #checked: number
 
@@ -18,6 +19,13 @@ export class Liveness {
 
   sent(at: number): void {
     this.#sent = at
+  }
+
+  /** Notes a whole frame of a call, and says whether a PONG is due. One frame alone is no backlog. */
+  tookIn(at: number): boolean {
+    const inRun = at - this.#tookIn < DEAD_AFTER
+    this.#tookIn = at
+    return inRun && at - this.#sent >= PROBE_AFTER
   }
 
   /** To be called several times in each PROBE_AFTER. `reading` is whether a frame has arrived in part. */

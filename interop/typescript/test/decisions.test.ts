@@ -72,6 +72,16 @@ test('a silent link is probed and given up only while calls wait', () => {
   assert.deepEqual(verdicts(new Liveness(0), 100, 20_000, false), ['15000 ping'])
 })
 
+test('a run of frames draws a PONG after each silence of 400 ms, and a lone frame none', () => {
+  const liveness = new Liveness(0)
+  const pongs = [5000, 5100, 5300, 5500, 5800, 5900, 9000].filter((at) => {
+    const due = liveness.tookIn(at)
+    if (due) liveness.sent(at)
+    return due
+  })
+  assert.deepEqual(pongs, [5100, 5500, 5900])
+})
+
 test('a process that was paused probes again before it judges', () => {
   assert.deepEqual(verdicts(new Liveness(0), 60_000, 60_300, true), ['60000 ping'])
 })

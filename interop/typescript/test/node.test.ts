@@ -4,15 +4,21 @@ import { randomBytes } from 'node:crypto'
 import { once } from 'node:events'
 import { readFileSync } from 'node:fs'
 import { test, type TestContext } from 'node:test'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { promisify } from 'node:util'
 import { encodeFrame } from '../src/frames.js'
 import { randomId } from '../src/ids.js'
 import { createNode, Failure, TryLater, WilcoError, type Node, type Options, type Request } from '../src/index.js'
-import { MiB } from '../src/limits.js'
-import { PROTOCOL, type Host } from '../src/link.js'
+import { MiB, PROBE_AFTER } from '../src/limits.js'
+import { PROTOCOL, type Host, type Link } from '../src/link.js'
 import { Network } from '../src/network.js'
 
 const listen = '/ip4/127.0.0.1/udp/0/quic-v1'
+
+// The nodes share this process, and their clock stops while it does, so a busy machine makes none of them late.
+let clock = 0
+setInterval(() => (clock += 10), 10).unref()
+performance.now = () => clock
 
 async function start(t: TestContext, options?: Options): Promise<Node & { to: string }> {
   const node = await createNode(options)
@@ -24,6 +30,14 @@ async function start(t: TestContext, options?: Options): Promise<Node & { to: st
 async function pair(t: TestContext, ops: Options['ops'], options?: Options): Promise<[Node, string]> {
   const caller = await start(t)
   return [caller, (await start(t, { listen, allow: [caller.peer], ops, ...options })).to]
+}
+
+/** A link to a peer that hands each question to `receive`. */
+async function bareLink(t: TestContext, receive: Host['receive'] = () => undefined): Promise<Link> {
+  const host: Host = { maxBody: MiB, hello: () => ({ version: 1, ledger: randomId() }), receive }
+  const [dialler, listener] = [await Network.start(host, []), await Network.start(host, [listen])]
+  t.after(() => Promise.all([dialler.close(), listener.close()]))
+  return dialler.connect(String(listener.libp2p.getMultiaddrs()[0]))
 }
 
 test("the README's example prints what it says", async () => {
@@ -118,7 +132,8 @@ test('a full ledger refuses new work, keeps room for another peer, and still rep
   const [greedy, other] = [await start(t), await start(t)]
   const { to } = await start(t, { listen, allow: [greedy.peer, other.peer], maxRecords: 5, ops: { echo: ({ body }) => body } })
   for (const key of 'abcd') await greedy.call(to, 'echo', key, { key })
-  await assert.rejects(greedy.call(to, 'echo', '', { timeoutMs: 2000 }), { message: /the ledger is full/ })
+  t.mock.method(Math, 'random', () => 0) // No back-off.
+  await assert.rejects(greedy.call(to, 'echo'), { code: 'busy', message: /the ledger is full/ })
   assert.equal(String(await other.call(to, 'echo', 'room')), 'room')
   assert.equal(String(await greedy.call(to, 'echo', 'a', { key: 'a' })), 'a')
 })
@@ -143,23 +158,21 @@ test('a CANCEL is repeated if the handler then says "try later"', async (t) => {
   await repeated.promise
 })
 
+test('a run of short frames draws an unprompted PONG, and PONGs draw none', async (t) => {
+  const link = await bareLink(t)
+  for (const end = clock + 2 * PROBE_AFTER; clock < end; await sleep(20)) link.send('pong', {})
+  assert.equal(link.progressAt, 0)
+  for (const end = clock + 50 * PROBE_AFTER; clock < end && link.progressAt === 0; await sleep(20)) link.send('forget', {})
+  assert.ok(link.progressAt > 0)
+})
+
 test('a reset is not taken for the clean end of a stream', async (t) => {
-  const host: Host = { maxBody: MiB, hello: () => ({ version: 1, ledger: randomId() }), receive: () => undefined }
-  const [dialler, listener] = [await Network.start(host, []), await Network.start(host, [listen])]
-  t.after(() => Promise.all([dialler.close(), listener.close()]))
-  const address = String(listener.libp2p.getMultiaddrs()[0])
-  const link = await dialler.connect(address)
-  const bulk = await link.connection.newStream(PROTOCOL)
-  const { stamp } = link
-  // The PONG, with its new stamp, shows that the listener has taken up the stream.
-  while (link.stamp === stamp && !t.signal.aborted) {
-    bulk.send(encodeFrame('ping', { nonce: 1n }))
-    await bulk.onDrain()
-  }
-  bulk.send(encodeFrame('ping', {}).subarray(0, 3))
-  await bulk.onDrain()
-  await link.connection.newStream(PROTOCOL) // A round trip, for those bytes to be read.
+  const read = Promise.withResolvers<Link>()
+  const bulk = await (await bareLink(t, read.resolve)).connection.newStream(PROTOCOL)
+  // The whole frame shows that the listener has read this write, and so is inside the next frame.
+  bulk.send(Buffer.concat([encodeFrame('forget', {}), encodeFrame('ping', {}).subarray(0, 3)]))
+  const listener = await read.promise
   bulk.abort(new Error('on purpose'))
-  await link.ended
-  assert.ok(!(link.error instanceof WilcoError), 'the listener took the reset for a breach')
+  await listener.closed
+  assert.ok(!(listener.error instanceof WilcoError), 'the listener took the reset for a breach')
 })
