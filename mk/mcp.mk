@@ -6,7 +6,9 @@ LINT += lint-mcp
 MCP := cmd/wilco/testdata/mcp
 MCP_INSTALLED := $(MCP)/node_modules/.package-lock.json
 
-.PHONY: test-mcp lint-mcp
+.PHONY: setup-mcp test-mcp lint-mcp
+setup-mcp: $(MCP_INSTALLED) | setup-node
+
 test-mcp: $(MCP_INSTALLED) | setup-node
 	PATH="$(NODE_BIN):$$PATH" go test -race -tags all -count 1 -timeout 5m -run TestMCPWithTheTypeScriptSDK ./cmd/wilco
 

@@ -4,10 +4,16 @@ PROMTOOL := $(CURDIR)/.tools/prometheus/usr/bin/promtool
 MONITOR_APT := $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive apt-get -qq
 
 TEST_ALL += test-monitor
+LINT += lint-monitor
 
-.PHONY: test-monitor chromium screenshot
+.PHONY: test-monitor lint-monitor chromium screenshot
 test-monitor: $(PROMTOOL) chromium
 	PATH="$(dir $(PROMTOOL)):$$PATH" go test -tags all -timeout 5m -run 'Promtool|Browser' ./node/monitor
+
+# The ESLint and the rules of the MCP check, with the browser's names that the page uses.
+lint-monitor: setup-mcp
+	PATH="$(NODE_BIN):$$PATH" $(MCP)/node_modules/.bin/eslint --config $(MCP)/eslint.config.js \
+		--global addEventListener,document,fetch,location,setTimeout node/monitor/dashboard
 
 screenshot: chromium
 	go test -tags all -timeout 5m -count 1 -run BrowserShowsAChain ./node/monitor -screenshot $(CURDIR)/docs/dashboard.png
