@@ -17,13 +17,14 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/internal/loopback"
 )
 
 // rig serves one command as "op". $DIR is a directory of the test's own.
 type rig struct {
 	*testing.T
-	caller    *node.Node
-	addr, dir string
+	caller *node.Node
+	dir    string
 }
 
 func serve(t *testing.T, line string) *rig {
@@ -32,20 +33,10 @@ func serve(t *testing.T, line string) *rig {
 	log, err := os.Create(filepath.Join(r.dir, "log"))
 	r.must(err)
 	t.Cleanup(func() { log.Close() })
-	r.caller = r.start()
-	server := r.start()
+	server := loopback.Start(t, node.Config{})
 	server.Handle("op", Handler(Config{Line: line, Env: append(os.Environ(), "DIR="+r.dir), Logger: slog.New(slog.NewTextHandler(log, nil))}))
-	r.must(server.Allow(r.caller.ID()))
-	r.addr = server.Addrs()[0]
+	r.caller = loopback.Caller(t, server, node.Config{})
 	return r
-}
-
-func (r *rig) start() *node.Node {
-	n, err := node.New(node.Config{Listen: []string{"127.0.0.1:0"}, Logger: slog.New(slog.DiscardHandler)})
-	r.must(err)
-	r.Cleanup(func() { n.Close() })
-	r.must(n.Start(r.Context()))
-	return n
 }
 
 func (r *rig) must(err error) {
@@ -57,7 +48,7 @@ func (r *rig) must(err error) {
 
 func (r *rig) want(body []byte, reply string) {
 	r.Helper()
-	if got, err := r.caller.Call(r.Context(), r.addr, "op", body); err != nil || string(got) != reply {
+	if got, err := r.caller.Call(r.Context(), "far", "op", body); err != nil || string(got) != reply {
 		r.Errorf("got %.80q, %v; want %.80q", got, err, reply)
 	}
 }
@@ -93,7 +84,7 @@ func TestACommandNeedNotReadItsInput(t *testing.T) {
 
 func TestStderrGoesOnlyToTheLogAndIsEscaped(t *testing.T) {
 	r := serve(t, `printf 'secret\033[2J\nunfinished' >&2; exit 3`)
-	_, err := r.caller.Call(t.Context(), r.addr, "op", nil)
+	_, err := r.caller.Call(t.Context(), "far", "op", nil)
 	if !errors.Is(err, node.ErrFailed) || !strings.Contains(err.Error(), "exit status 3") || strings.Contains(err.Error(), "secret") {
 		t.Errorf("the caller got %v", err)
 	}
@@ -106,7 +97,7 @@ func TestStatus75IsTryLaterOnlyWithoutOutput(t *testing.T) {
 	serve(t, `mkdir "$DIR/once" && exit 75; printf second`).want(nil, "second")
 
 	r := serve(t, `echo >> "$DIR/starts"; printf partial; exit 75`)
-	_, err := r.caller.Call(t.Context(), r.addr, "op", nil)
+	_, err := r.caller.Call(t.Context(), "far", "op", nil)
 	if e, _ := errors.AsType[*node.Error](err); e == nil || e.Code != node.ErrFailed || e.Ran != node.RanYes || r.read("starts") != "\n" {
 		t.Errorf("%v, after starts %q", err, r.read("starts"))
 	}
@@ -117,7 +108,7 @@ func TestTheEnvironmentDescribesTheRequest(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Hour)
 	defer cancel()
 	var info node.Info
-	reply, err := r.caller.Call(ctx, r.addr, "op", nil, node.Report(&info))
+	reply, err := r.caller.Call(ctx, "far", "op", nil, node.Report(&info))
 	r.must(err)
 	deadline, err := time.Parse(time.RFC3339, strings.Fields(string(reply))[5])
 	r.must(err)
@@ -136,7 +127,7 @@ func TestABackgroundChildEndsWithItsCommand(t *testing.T) {
 func TestACancelEndsEvenAGroupThatIgnoresIt(t *testing.T) {
 	r := serve(t, `trap '' TERM; exec 3> "$DIR/alive"; sleep 600 & echo streamed; wait`)
 	dead := r.deaths()
-	for chunk, err := range r.caller.Stream(t.Context(), r.addr, "op", nil) {
+	for chunk, err := range r.caller.Stream(t.Context(), "far", "op", nil) {
 		if string(chunk) != "streamed\n" {
 			t.Errorf("%q, %v", chunk, err)
 		}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/node/internal/loopback"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -41,9 +42,8 @@ func newRig(t *testing.T, path string, h http.HandlerFunc) *rig {
 		h(w, req)
 	}))
 	t.Cleanup(r.service.Close)
-	r.far = r.startNode(node.Config{})
-	r.near = r.startNode(node.Config{Peers: map[string]string{"far": r.far.Addrs()[0]}, Breaker: node.Breaker{Off: true}})
-	r.must(r.far.Allow(r.near.ID()))
+	r.far = loopback.Start(t, node.Config{})
+	r.near = loopback.Caller(t, r.far, node.Config{Breaker: node.Breaker{Off: true}})
 	r.offer("web", ServiceConfig{URL: r.service.URL + path})
 	r.api = gateway.New(gateway.Config{Node: r.near})
 	r.forward(&Forwarder{Caller: r.api, Op: "web"})
@@ -65,15 +65,6 @@ func eachCaller(t *testing.T, test func(t *testing.T, rigOf func(http.HandlerFun
 			})
 		})
 	}
-}
-
-func (r *rig) startNode(cfg node.Config) *node.Node {
-	cfg.Listen, cfg.Logger = []string{"127.0.0.1:0"}, slog.New(slog.DiscardHandler)
-	n, err := node.New(cfg)
-	r.must(err)
-	r.Cleanup(func() { n.Close() })
-	r.must(n.Start(r.Context()))
-	return n
 }
 
 func (r *rig) offer(op string, cfg ServiceConfig) {

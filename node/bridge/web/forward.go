@@ -69,7 +69,7 @@ func (f *Forwarder) serve(w http.ResponseWriter, r *http.Request) error {
 	if err := f.encode(q, r, exchange); err != nil {
 		return q.Unsent(err)
 	}
-	res, err := roundTrip(f.Caller, q, r)
+	res, err := begin(f.Caller, *q, r).response()
 	if e, ok := errors.AsType[*node.Error](err); ok && e.Code == node.ErrConflict && exchange != nil && q.Key == exchange.Key {
 		e.Message = "another request had this messageId; give each message its own, or forward with --no-message-keys"
 	}
@@ -120,6 +120,9 @@ func (f *Forwarder) encode(q *gateway.Request, r *http.Request, exchange *a2a.Ex
 		}
 	}
 	q.Body, q.Meta = encodeRequest(r.Method, r.RequestURI, q.Body), encodeHeader(h)
+	if q.Key != "" || q.Step != "" {
+		q.Meta[metaKeyed] = "1"
+	}
 	q.Timeout = cmp.Or(q.Timeout, f.Timeout)
 	if err := protocol.Meta(q.Meta).Check(); err != nil {
 		return refused(node.ErrTooLarge, "the request's headers do not fit in a call: "+err.Error())

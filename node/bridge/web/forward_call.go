@@ -15,36 +15,14 @@ import (
 	"github.com/wilco-p2p/wilco/node/gateway"
 )
 
-const (
-	// patience is how long refusals are retried before the client is told. It
-	// has retries and timeouts of its own, which are shorter than a call's.
-	patience = 3 * time.Second
-	// maxChallenges bounds the 401s that one key can get past.
-	maxChallenges = 8
-)
+// patience is how long refusals are retried before the client is told. It has
+// retries and timeouts of its own, which are shorter than a call's.
+const patience = 3 * time.Second
 
 var (
 	errImpatient = errors.New("the HTTP client is told to try later")
 	errDegraded  = errors.New("the reply is degraded, and it is too late to mark it")
 )
-
-// roundTrip makes the call that stands for r.
-//
-// A 401 is recorded under its key like any answer, yet it asks the client to
-// send the same request again with credentials. So a 401 that the client has had
-// before passes the request on to the next key in a fixed series.
-func roundTrip(c Caller, q *gateway.Request, r *http.Request) (*response, error) {
-	next := *q
-	for n := 1; ; n++ {
-		res, err := begin(c, next, r).response()
-		if err != nil || res.StatusCode != http.StatusUnauthorized || q.Key == "" || n > maxChallenges ||
-			!res.whole || !res.info.Replayed {
-			return res, err
-		}
-		res.Body.Close()
-		next.Key = fmt.Sprintf("%s wilco.401 %d", q.Key, n)
-	}
-}
 
 // call is a call in progress, whose reply is read as it arrives.
 type call struct {
@@ -136,19 +114,16 @@ type response struct {
 func (c *call) response() (*response, error) {
 	head, err := decodeResponse(c.reply, c.req) //nolint:bodyclose // closing the call does
 	if err != nil {
-		return nil, c.explain(fmt.Errorf("the reply is no HTTP response; is the operation served with --http? (%.200w)", err))
+		err = c.explain(fmt.Errorf("the reply is no HTTP response; is the operation served with --http? (%.200w)", err))
+		if head = challengeOf(err, c.req); head == nil { //nolint:bodyclose // it is in memory
+			return nil, err
+		}
+		return c.wholeResponse(head, head.Body), nil
 	}
-	res := &response{Response: head, call: c, base: head.Header.Get(headerBase)}
-	scrub(res.Header, ours)
-	if res.whole = whole(head) || head.StatusCode == http.StatusUnauthorized; !res.whole {
-		res.Body = &streamedBody{c, head.Body}
-		return res, nil
+	if !whole(head) {
+		return c.newResponse(head, &streamedBody{c, head.Body}), nil
 	}
-	body, err := io.ReadAll(io.LimitReader(head.Body, maxWhole+1))
-	if len(body) > maxWhole {
-		res.whole, res.Body = false, &streamedBody{c, io.MultiReader(bytes.NewReader(body), head.Body)}
-		return res, nil
-	}
+	body, err := io.ReadAll(head.Body)
 	if err == nil {
 		err = c.finish()
 	}
@@ -156,13 +131,26 @@ func (c *call) response() (*response, error) {
 		return nil, c.explain(err)
 	}
 	c.Close()
-	res.Body = io.NopCloser(bytes.NewReader(body))
+	return c.wholeResponse(head, bytes.NewReader(body)), nil
+}
+
+func (c *call) newResponse(head *http.Response, body io.ReadCloser) *response {
+	res := &response{Response: head, call: c, base: head.Header.Get(headerBase)}
+	scrub(res.Header, ours)
+	res.Body = body
+	return res
+}
+
+// wholeResponse is that of a call that has ended.
+func (c *call) wholeResponse(head *http.Response, body io.Reader) *response {
+	res := c.newResponse(head, io.NopCloser(body))
+	res.whole = true
 	res.Header.Set("Wilco-Request-Id", c.info.ID.String())
 	res.Header.Set("Wilco-Replayed", strconv.FormatBool(c.info.Replayed))
 	if c.info.Degraded != nil {
 		res.Header.Set(gateway.HeaderDegraded, c.info.Degraded.Header())
 	}
-	return res, nil
+	return res
 }
 
 // explain is the call's own error, if that is what made the reply unreadable.

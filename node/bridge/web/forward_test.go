@@ -2,6 +2,7 @@ package web
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/node/internal/loopback"
 )
 
 func TestMethodsHeadersAndStatusesPassIntact(t *testing.T) {
@@ -80,18 +82,47 @@ func TestAKeyCoversMethodTargetAndBodyButNoHeader(t *testing.T) {
 }
 
 func TestAKeyGetsPastA401AndThenRunsOnce(t *testing.T) {
-	r := newRig(t, "", func(w http.ResponseWriter, req *http.Request) {
-		if req.Header.Get("Authorization") == "" {
-			w.WriteHeader(http.StatusUnauthorized)
+	eachCaller(t, func(t *testing.T, rigOf func(http.HandlerFunc) *rig) {
+		r := rigOf(func(w http.ResponseWriter, req *http.Request) {
+			if req.Header.Get("Authorization") == "" {
+				w.Header().Set("WWW-Authenticate", "Bearer realm=caf\xe9")
+				w.WriteHeader(http.StatusUnauthorized)
+			}
+			say(w, cmp.Or(req.Header.Get("Authorization"), "who\xff?"))
+		})
+		const challenges = 10
+		for range challenges {
+			a := r.ask("POST", "/", "", "Idempotency-Key: k")
+			if r.want(a, http.StatusUnauthorized, "who\xff?"); a.header.Get("WWW-Authenticate") != "Bearer realm=caf\xe9" {
+				t.Fatalf("the challenge has %v", a.header)
+			}
 		}
-		say(w, req.Header.Get("Authorization"))
+		r.want(r.ask("POST", "/", "", "Idempotency-Key: k", "Authorization: first"), http.StatusOK, "first")
+		r.want(r.ask("POST", "/", "", "Idempotency-Key: k", "Authorization: renewed"), http.StatusOK, "first")
+		r.wantServed(challenges + 1)
+
+		// So the key is kept for its whole time from the run, and not from the first 401.
+		kept, err := r.near.Result(t.Context(), node.Query{Peer: "far", Op: "web", Key: "k"})
+		if err != nil || !strings.HasSuffix(string(kept.Reply), "first") {
+			t.Errorf("the key's own record holds %q, %v", kept.Reply, err)
+		}
 	})
-	for range 2 {
-		r.want(r.ask("POST", "/", "", "Idempotency-Key: k"), http.StatusUnauthorized, "")
+}
+
+func TestALong401KeepsItsChallenge(t *testing.T) {
+	long := strings.Repeat("x", 5000)
+	r := newRig(t, "", func(w http.ResponseWriter, req *http.Request) {
+		w.Header().Set("WWW-Authenticate", "Basic")
+		w.Header().Set("Set-Cookie", req.Header.Get("Cookie"))
+		http.Error(w, long, http.StatusUnauthorized)
+	})
+	r.want(r.ask("POST", "/", ""), http.StatusUnauthorized, long+"\n")
+	for cookie, want := range map[string]string{"short": "short", long: ""} {
+		a := r.ask("POST", "/", "", "Idempotency-Key: k", "Cookie: "+cookie)
+		if r.want(a, http.StatusUnauthorized, ""); a.header.Get("WWW-Authenticate") != "Basic" || a.header.Get("Set-Cookie") != want {
+			t.Errorf("the challenge has %.300v", a.header)
+		}
 	}
-	r.want(r.ask("POST", "/", "", "Idempotency-Key: k", "Authorization: first"), http.StatusOK, "first")
-	r.want(r.ask("POST", "/", "", "Idempotency-Key: k", "Authorization: renewed"), http.StatusOK, "first")
-	r.wantServed(3)
 }
 
 // events is a service that sends its head at once, and then each event that it is given.
@@ -268,11 +299,9 @@ func TestWhatCannotBeCarriedIsRefusedWithTheReason(t *testing.T) {
 func TestAnAlternateWhoseReplyIsNoResponseStillRan(t *testing.T) {
 	r := newRig(t, "", echo)
 	r.far.Handle("other", func(context.Context, *node.Request) ([]byte, error) { return nil, nil })
-	near := r.startNode(node.Config{
-		Peers:  map[string]string{"far": r.far.Addrs()[0]},
+	near := loopback.Caller(t, r.far, node.Config{
 		Routes: []node.Route{{Op: "none", Options: []node.CallOption{node.Fallbacks(node.Alternate("", "other"))}}},
 	})
-	r.must(r.far.Allow(near.ID()))
 	r.forward(&Forwarder{Caller: gateway.New(gateway.Config{Node: near}), Op: "none"})
 	r.wantProblem(r.ask("GET", "/", ""), http.StatusBadGateway, node.ErrInvalidReply, node.RanYes)
 }

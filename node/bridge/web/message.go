@@ -18,6 +18,8 @@ import (
 const (
 	// metaForwarded marks a call that stands for a whole HTTP request.
 	metaForwarded = protocol.ReservedPrefix + "http"
+	// metaKeyed marks one whose client may send it again under the same ID.
+	metaKeyed = metaForwarded + ".keyed"
 	// metaHeader begins the metadata key of each request header.
 	metaHeader = "http."
 	// headerBase tells a Forwarder the path under which the service's own URLs lie.
@@ -47,12 +49,19 @@ func decodeRequest(call []byte) (method, target string, body []byte, err error) 
 	return "", "", nil, errors.New("the body does not begin with a line of METHOD and TARGET")
 }
 
-// encodeHeader takes each byte for a character, since metadata is text and a
-// header need not be.
+// toText takes each byte for a character, since metadata and messages are text
+// and HTTP need not be.
+func toText(raw string) string {
+	text, _ := charmap.ISO8859_1.NewDecoder().String(raw) // every byte is one
+	return text
+}
+
+func fromText(text string) (string, error) { return charmap.ISO8859_1.NewEncoder().String(text) }
+
 func encodeHeader(h http.Header) map[string]string {
 	meta := map[string]string{metaForwarded: "1"}
 	for name, values := range h {
-		meta[metaHeader+strings.ToLower(name)], _ = charmap.ISO8859_1.NewDecoder().String(strings.Join(values, "\n")) // every byte is one
+		meta[metaHeader+strings.ToLower(name)] = toText(strings.Join(values, "\n"))
 	}
 	return meta
 }
@@ -64,7 +73,7 @@ func decodeHeader(meta map[string]string) (http.Header, error) {
 		if !ok {
 			continue
 		}
-		values, err := charmap.ISO8859_1.NewEncoder().String(text)
+		values, err := fromText(text)
 		if err != nil {
 			return nil, fmt.Errorf("the header %q has a character above U+00FF", name)
 		}

@@ -85,8 +85,10 @@ func (s *Service) Handle(ctx context.Context, call *node.Request) ([]byte, error
 		return nil, fmt.Errorf("%s%s: %w", saidTooMany, excerpt(res), node.TryLater(waitOf(res)))
 	case res.StatusCode < http.StatusOK:
 		return nil, fmt.Errorf("the service answered HTTP %d, which cannot be carried", res.StatusCode)
+	case res.StatusCode == http.StatusUnauthorized && call.Meta[metaKeyed] != "":
+		return nil, challenge(s.adapt(res))
 	case forwarded(call):
-		reply, err = relay(call, s.head(res), res)
+		reply, err = relay(call, encodeHead(s.adapt(res)), res)
 	case res.StatusCode < http.StatusMultipleChoices:
 		reply, err = relay(call, new(bytes.Buffer), res)
 	default:

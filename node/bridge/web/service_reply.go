@@ -16,8 +16,8 @@ import (
 // maxExcerpt is how much of an error's body goes into its message.
 const maxExcerpt = 1 << 10
 
-// head is how the reply to a forwarded request begins.
-func (s *Service) head(res *http.Response) *bytes.Buffer {
+// adapt makes the headers of res fit for a forwarded port.
+func (s *Service) adapt(res *http.Response) *http.Response {
 	scrub(res.Header, ours)
 	for _, name := range []string{"Location", "Content-Location"} {
 		for i, reference := range res.Header[name] {
@@ -27,7 +27,7 @@ func (s *Service) head(res *http.Response) *bytes.Buffer {
 	if s.base.prefix != "" {
 		res.Header.Set(headerBase, s.base.prefix)
 	}
-	return encodeHead(res)
+	return res
 }
 
 // relay returns head and a short body as the reply. Any other it streams, each
