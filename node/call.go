@@ -6,7 +6,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/policy"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/policy"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/node/outbox"
-	"github.com/wilco-p2p/wilco/node/policy"
 )
 
 // Status is what a node is doing at one moment. Its lists are sorted, and it

@@ -5,7 +5,7 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/millis"
-	"github.com/wilco-p2p/wilco/node/policy"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 )
 
 // Status is node.Status with what was measured, in a form for JSON. Peers are

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
-	"github.com/wilco-p2p/wilco/node/bridge/a2a"
 	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/node/internal/a2a"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 

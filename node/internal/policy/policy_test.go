@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/policy"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 )
 
 var rules = &policy.BreakerRules{Failures: 5, Ratio: 0.3, Calls: 10, Window: time.Minute, Cooldown: 30 * time.Second}
