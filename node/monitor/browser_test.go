@@ -122,7 +122,7 @@ func TestABrowserShowsAChainAndWhereItFails(t *testing.T) {
 	b.await(".node.blamed", "4 overduerunning4 / 4")
 	b.await(".hop", "reportorchestrator → research")
 	b.await(".hop.began", "draftresearch → writer")
-	equal(t, b.eval("document.querySelectorAll('#graph .arrow').length"), "4")
+	b.until("document.querySelectorAll('#graph .arrow').length === 4")
 	if *screenshot != "" {
 		b.screenshot(*screenshot)
 	}
@@ -152,7 +152,7 @@ func TestABrowserShowsLoopsAndPeersTextAsText(t *testing.T) {
 	b.await(".cause span", markup)
 	b.await("#verdict", "c → "+markup)
 	equal(t, b.eval("document.querySelectorAll('main img, #verdict img, .cause b').length"), "0")
-	equal(t, b.eval("document.querySelectorAll('#graph .arrow').length"), "4")
+	b.until("document.querySelectorAll('#graph .arrow').length === 4")
 
 	b.eval("(find = document.forms[0], find.trace.value = ' 17 ', find.requestSubmit())")
 	b.await("#waterfall", "32 hexadecimal digits")

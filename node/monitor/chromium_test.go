@@ -112,12 +112,16 @@ func (b *browser) eval(format string, args ...any) string {
 // await waits until the elements that selector finds hold text between them.
 func (b *browser) await(selector, text string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
-		if strings.Contains(b.eval("[...document.querySelectorAll(%q)].map(e => e.textContent).join('|')", selector), text) {
-			return
-		}
+	b.until("[...document.querySelectorAll(%q)].map(e => e.textContent).join('|').includes(%q)", selector, text)
+}
+
+// until waits for an expression to be true. Any one view of the page may lack
+// a node that was slow to answer.
+func (b *browser) until(format string, args ...any) {
+	b.t.Helper()
+	for deadline := time.Now().Add(patience); b.eval(format, args...) != "true"; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			b.t.Fatalf("%s does not say %q; the page says:\n%s\n%s", selector, text, b.eval("document.body.innerText"), b.complaints)
+			b.t.Fatalf("%s is not true; the page says:\n%s\n%s", fmt.Sprintf(format, args...), b.eval("document.body.innerText"), b.complaints)
 		}
 	}
 }
