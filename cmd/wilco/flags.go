@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/internal/timespan"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -45,7 +45,7 @@ type duration struct{ to *time.Duration }
 func (d duration) Type() string { return "duration" }
 
 func (d duration) Set(text string) (err error) {
-	*d.to, err = gateway.ParseDuration(text)
+	*d.to, err = timespan.Parse(text)
 	return err
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/internal/timespan"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -98,7 +98,7 @@ func (s *settings) setIdempotent(ops string) error {
 }
 
 func (s *settings) setTimeout(op, value string) (err error) {
-	s.op(op).Timeout, err = gateway.ParseDuration(value)
+	s.op(op).Timeout, err = timespan.Parse(value)
 	return err
 }
 

@@ -1,6 +1,6 @@
-// Package config reads wilco.toml, which says all that node.Config does and
-// names the operations to serve. Every mistake is an *Error, with its file, line
-// and key, and an unknown key is a mistake.
+// Package config reads wilco.toml, which configures a node and names the
+// operations to serve. Every mistake is an *Error, with its file, line and key,
+// and an unknown key is a mistake.
 package config
 
 import (

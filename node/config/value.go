@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/gateway"
+	"github.com/wilco-p2p/wilco/internal/timespan"
 )
 
 // reader turns a document into a File. Its methods note a mistake and go on, and
@@ -42,7 +42,7 @@ func (r *reader) duration(k key, v any) time.Duration {
 	if v == nil {
 		return 0
 	}
-	d, err := gateway.ParseDuration(fmt.Sprint(v))
+	d, err := timespan.Parse(fmt.Sprint(v))
 	r.check(k, err)
 	return d
 }

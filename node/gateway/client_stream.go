@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -118,7 +118,7 @@ func (q *Request) name(err error, id node.ID) error {
 
 func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, progress func(Event)) (info Info, _ error) {
 	in := bufio.NewReaderSize(body, 64<<10)
-	var chunk []byte
+	var chunk bytes.Buffer // grows with what arrives, and not with what is announced
 	for {
 		var e Event
 		line, err := in.ReadBytes('\n')
@@ -126,8 +126,8 @@ func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, p
 			err = json.Unmarshal(line, &e)
 		}
 		if err == nil {
-			chunk = slices.Grow(chunk[:0], max(e.Size, 0))[:max(e.Size, 0)]
-			_, err = io.ReadFull(in, chunk)
+			chunk.Reset()
+			_, err = io.CopyN(&chunk, in, int64(e.Size))
 		}
 		if err != nil {
 			return info, lost(ctx, err)
@@ -142,7 +142,7 @@ func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, p
 		case e.Kind == EventError && e.Error != nil:
 			return info, e.Error.Err()
 		case e.Kind == EventData:
-			if err := write(chunk); err != nil {
+			if err := write(chunk.Bytes()); err != nil {
 				return info, undelivered(err)
 			}
 		case progress != nil:

@@ -57,6 +57,14 @@ func DataOf(b []byte) Data {
 	return Data{Base64: b}
 }
 
+// Bytes is the inverse of DataOf.
+func (d Data) Bytes() []byte {
+	if d.Text != nil {
+		return []byte(*d.Text)
+	}
+	return d.Base64
+}
+
 // Info is how a call went; see node.Info.
 type Info struct {
 	ID       node.ID           `json:"id,omitzero"`

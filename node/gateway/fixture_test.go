@@ -9,47 +9,41 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/nodetest"
 )
 
-// rig is a gateway on a real socket, and a peer for it to call.
+// rig is a gateway behind an HTTP server, and a peer for it to call.
 type rig struct {
 	*testing.T
 	near, far *node.Node
-	dir       string
 	server    *http.Server
+	listener  *pipes
 	client    *Client
 }
 
-func newRig(t *testing.T) *rig {
+// withRig runs test in virtual time, where no wait of a node's runs out because
+// the machine is slow.
+func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	t.Helper()
-	r := &rig{T: t, dir: t.TempDir()}
-	r.far = r.startNode(node.Config{})
-	r.near = r.startNode(node.Config{Peers: map[string]string{"far": r.far.Addrs()[0]}})
-	r.must(r.far.Allow(r.near.ID()))
-	r.must(r.near.Allow(r.far.ID()))
-	r.far.Handle("echo", func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil })
+	nodetest.Run(t, []string{"near", "far"}, func(t *testing.T, net *nodetest.Network) {
+		r := &rig{T: t, listener: newPipes()}
+		r.far = net.Start("far", node.Config{Allow: []string{"near"}}, nil).Node()
+		r.near = net.Start("near", node.Config{Allow: []string{"far"}}, nil).Node()
+		r.far.Handle("echo", func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil })
 
-	g := New(Config{Node: r.near, MaxBody: 1 << 20, Logger: slog.New(slog.DiscardHandler)})
-	l, err := Listen(r.dir)
-	r.must(err)
-	r.server = g.Server(g)
-	go func() { _ = r.server.Serve(l) }()
-	t.Cleanup(func() { r.server.Close() })
-	r.client, err = Dial(t.Context(), r.dir)
-	r.must(err)
-	t.Cleanup(r.client.Close)
-	return r
-}
-
-func (r *rig) startNode(cfg node.Config) *node.Node {
-	cfg.Listen, cfg.Logger = []string{"127.0.0.1:0"}, slog.New(slog.DiscardHandler)
-	n, err := node.New(cfg)
-	r.must(err)
-	r.Cleanup(func() { n.Close() })
-	r.must(n.Start(r.Context()))
-	return n
+		g := New(Config{Node: r.near, MaxBody: 1 << 20, Logger: slog.New(slog.DiscardHandler)})
+		r.server = g.Server(g)
+		go func() { _ = r.server.Serve(r.listener) }()
+		r.client = newClient(r.listener.dial, func() { r.server.Close() })
+		t.Cleanup(func() {
+			r.client.Close()
+			time.Sleep(time.Second) // net/http lingers on a connection whose request it has not read
+		})
+		test(t, r)
+	})
 }
 
 func (r *rig) must(err error) {

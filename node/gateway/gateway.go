@@ -8,6 +8,8 @@ package gateway
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"time"
@@ -128,6 +130,23 @@ func NewServer(h http.Handler, log *slog.Logger) *http.Server {
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
+}
+
+// decodeBody reads one JSON value, if the body has any. It refuses unknown keys
+// and whatever follows the value, because with "ops" misspelt or misplaced a
+// grant would be of everything.
+func decodeBody(w http.ResponseWriter, r *http.Request, limit int64, v any) error {
+	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, limit))
+	body.DisallowUnknownFields()
+	err := body.Decode(v)
+	if err == nil {
+		_, err = body.Token()
+		err = cmp.Or(err, errors.New("there is more after its first value"))
+	}
+	if !errors.Is(err, io.EOF) {
+		return refused(node.ErrBadRequest, "the JSON body: %v", err)
+	}
+	return nil
 }
 
 // writeJSON answers 200 with v.

@@ -10,7 +10,7 @@ import (
 // server, so that it behaves just as one from Dial does. Its Close waits for
 // the handlers of requests that it has hung up on.
 func (g *Gateway) Client() *Client {
-	l := &pipes{conns: make(chan net.Conn), closed: make(chan struct{})}
+	l := newPipes()
 	server := g.Server(g)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(l) }) // ends only by Shutdown
@@ -30,6 +30,8 @@ type pipes struct {
 	closed chan struct{}
 	once   sync.Once
 }
+
+func newPipes() *pipes { return &pipes{conns: make(chan net.Conn), closed: make(chan struct{})} }
 
 func (p *pipes) dial(ctx context.Context) (net.Conn, error) {
 	near, far := net.Pipe()

@@ -7,7 +7,6 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/monitor"
-	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // monitored is serve for a gateway that has a Monitor.
@@ -31,9 +30,9 @@ func (c *Client) Status(ctx context.Context) (status monitor.Status, err error) 
 }
 
 func (g *Gateway) trace(w http.ResponseWriter, r *http.Request) error {
-	id, err := protocol.ParseID(r.PathValue("id"))
+	id, err := idOf(r)
 	if err != nil {
-		return refused(node.ErrBadRequest, "%v", err)
+		return err
 	}
 	trace, err := g.cfg.Monitor.Trace(r.Context(), id, r.URL.Query()["peer"]...)
 	if err != nil {

@@ -44,7 +44,7 @@ type withdrawal struct {
 
 func (g *Gateway) invite(w http.ResponseWriter, r *http.Request) error {
 	var inv Invitation
-	if err := readSettings(w, r, &inv); err != nil {
+	if err := decodeBody(w, r, maxSettings, &inv); err != nil {
 		return err
 	}
 	ticket, err := g.node.Invite(node.Invitation{Ops: inv.Ops, Life: inv.Life.Duration(), Name: inv.Name, Self: inv.Self})
@@ -64,7 +64,7 @@ func (g *Gateway) withdrawInvites(w http.ResponseWriter, _ *http.Request) error 
 
 func (g *Gateway) join(w http.ResponseWriter, r *http.Request) error {
 	var j Joining
-	if err := readSettings(w, r, &j); err != nil {
+	if err := decodeBody(w, r, maxSettings, &j); err != nil {
 		return err
 	}
 	joined, err := g.node.Join(r.Context(), j.Ticket, node.JoinOptions{Name: j.Name, Self: j.Self})

@@ -2,9 +2,7 @@ package gateway
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"net/http"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -74,7 +72,7 @@ func (g *Gateway) revokePeer(w http.ResponseWriter, r *http.Request) error {
 
 // changePeer reads body, makes the change, and answers with the peer as it then is.
 func (g *Gateway) changePeer(w http.ResponseWriter, r *http.Request, body any, change func(peer string) error) error {
-	if err := readSettings(w, r, body); err != nil {
+	if err := decodeBody(w, r, maxSettings, body); err != nil {
 		return err
 	}
 	p, err := g.node.Peer(r.PathValue("peer")) // while it still has its name
@@ -88,16 +86,6 @@ func (g *Gateway) changePeer(w http.ResponseWriter, r *http.Request, body any, c
 		return unsaved(err)
 	}
 	return writeJSON(w, peerOf(p))
-}
-
-// readSettings refuses unknown keys, because with "ops" misspelt a grant would be of everything.
-func readSettings(w http.ResponseWriter, r *http.Request, v any) error {
-	body := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxSettings))
-	body.DisallowUnknownFields()
-	if err := body.Decode(v); err != nil && !errors.Is(err, io.EOF) {
-		return refused(node.ErrBadRequest, "the JSON body: %v", err)
-	}
-	return nil
 }
 
 // unsaved is the error of a change that the node's directory did not take.

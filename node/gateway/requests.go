@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -44,14 +43,6 @@ func requestStatusOf(s *node.RequestStatus) RequestStatus {
 		status.Data, status.Degraded = DataOf(s.Reply), degradedOf(node.DegradedOf(s.Meta))
 	}
 	return status
-}
-
-// Bytes is the inverse of DataOf.
-func (d Data) Bytes() []byte {
-	if d.Text != nil {
-		return []byte(*d.Text)
-	}
-	return d.Base64
 }
 
 func (g *Gateway) requests(w http.ResponseWriter, r *http.Request) error {
@@ -145,10 +136,8 @@ func (g *Gateway) resolve(w http.ResponseWriter, r *http.Request) error {
 	}
 	var in Resolution
 	// JSON may spend six bytes on one of the reply's.
-	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, 6*int64(g.cfg.MaxBody)+protocol.MaxHeader))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&in); err != nil {
-		return refused(node.ErrBadRequest, "the body is not a resolution: %v", err)
+	if err := decodeBody(w, r, 6*int64(g.cfg.MaxBody)+protocol.MaxHeader, &in); err != nil {
+		return err
 	}
 	err = g.node.Resolve(r.Context(), node.Resolution{ID: id, Decision: in.Decision, Caller: in.Caller, Reply: in.Bytes(), Message: in.Message})
 	if err == nil {

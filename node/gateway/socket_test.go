@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/internal/loopback"
 )
 
 func mustListen(t *testing.T, dir string) net.Listener {
@@ -62,4 +65,20 @@ func TestAStoppingNodeLeavesItsSuccessorsSocket(t *testing.T) {
 	mustListen(t, dir)
 	old.Close()
 	wantDial(t, dir, nil)
+}
+
+func TestAClientReachesItsNodeThroughTheSocket(t *testing.T) {
+	dir, n := t.TempDir(), loopback.Start(t, node.Config{})
+	g, l := New(Config{Node: n}), mustListen(t, dir)
+	server := g.Server(g)
+	defer server.Close()
+	go func() { _ = server.Serve(l) }()
+	client, err := Dial(t.Context(), dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer client.Close()
+	if self, err := client.Self(t.Context()); err != nil || self.ID != n.ID() {
+		t.Errorf("the node is %+v, %v", self, err)
+	}
 }

@@ -17,8 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wilco-p2p/wilco/internal/timespan"
 	"github.com/wilco-p2p/wilco/node"
-	"github.com/wilco-p2p/wilco/node/gateway"
 	"github.com/wilco-p2p/wilco/node/monitor"
 )
 
@@ -54,7 +54,7 @@ func TestAPlainCallIsAPostThatSaysWhoIsCalling(t *testing.T) {
 	_, err := r.near.Call(ctx, "far", "web", []byte(`{}`), node.Report(&info))
 	r.must(err)
 	req := <-got
-	left, err := gateway.ParseDuration(req.Header.Get("Wilco-Timeout"))
+	left, err := timespan.Parse(req.Header.Get("Wilco-Timeout"))
 	r.must(err)
 	if req.Method != "POST" || req.RequestURI != "/run" || req.Header.Get("Content-Type") != "application/json" ||
 		req.Header.Get("Wilco-Caller") != r.near.ID() || req.Header.Get("Idempotency-Key") != info.ID.String() ||

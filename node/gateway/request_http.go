@@ -1,0 +1,136 @@
+package gateway
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/wilco-p2p/wilco/internal/timespan"
+	"github.com/wilco-p2p/wilco/node"
+)
+
+// The headers of a call.
+const (
+	HeaderKey     = "Idempotency-Key"
+	HeaderStep    = "Wilco-Step"
+	HeaderTimeout = "Wilco-Timeout"
+	// HeaderContext carries a node.Request's Handoff.
+	HeaderContext = "Wilco-Context"
+	headerMeta    = "Wilco-Meta"
+)
+
+// header is the inverse of readRequest.
+func (q *Request) header() http.Header {
+	h := http.Header{}
+	for name, value := range map[string]string{
+		HeaderContext: q.Context, headerMeta: encodeMeta(q.Meta), "traceparent": q.TraceParent, "tracestate": q.TraceState,
+	} {
+		if value = strings.TrimSpace(value); value != "" {
+			h.Set(name, value)
+		}
+	}
+	if q.Step != "" {
+		h.Set(HeaderStep, q.Step)
+	}
+	if q.Key != "" {
+		h.Set(HeaderKey, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(q.Key)+`"`)
+	}
+	if q.Timeout != 0 {
+		h.Set(HeaderTimeout, q.Timeout.String())
+	}
+	return h
+}
+
+// readRequest reads a call to the route's {peer} and {op}.
+func (g *Gateway) readRequest(w http.ResponseWriter, r *http.Request) (*Request, error) {
+	return ReadRequest(w, r, r.PathValue("peer"), r.PathValue("op"), g.cfg.MaxBody)
+}
+
+// ReadRequest reads a call to op on peer from r's headers and body.
+func ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBody int) (*Request, error) {
+	h := r.Header
+	q := &Request{
+		Peer: peer, Op: op,
+		Key: unquote(h.Get(HeaderKey)), Step: h.Get(HeaderStep), Context: h.Get(HeaderContext),
+		TraceParent: h.Get("traceparent"), TraceState: h.Get("tracestate"),
+	}
+	for name, value := range map[string]string{HeaderKey: q.Key, HeaderStep: q.Step} {
+		if given := len(h.Values(name)); given > 1 || given == 1 && value == "" {
+			return nil, refused(node.ErrBadRequest, "%s is empty or given twice", name)
+		}
+	}
+	var err error
+	if q.Timeout, err = timeoutOf(r); err != nil {
+		return nil, q.Unsent(err)
+	}
+	if q.Meta, err = decodeMeta(h.Get(headerMeta)); err != nil {
+		return nil, q.Unsent(err)
+	}
+	if err := q.Check(); err != nil {
+		return nil, err
+	}
+	if q.Body, err = readBody(w, r, int64(maxBody)); err != nil {
+		return nil, q.Unsent(err)
+	}
+	return q, nil
+}
+
+// unquote reads a key with or without the quotes that the IETF's draft asks for.
+func unquote(key string) string {
+	if len(key) < 2 || key[0] != '"' || key[len(key)-1] != '"' {
+		return key
+	}
+	return strings.NewReplacer(`\\`, `\`, `\"`, `"`).Replace(key[1 : len(key)-1])
+}
+
+func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
+	var body bytes.Buffer
+	var err error = &http.MaxBytesError{Limit: limit}
+	if r.ContentLength <= limit {
+		body.Grow(int(r.ContentLength) + bytes.MinRead)
+		_, err = io.Copy(&body, http.MaxBytesReader(w, r.Body, limit))
+	}
+	if _, over := errors.AsType[*http.MaxBytesError](err); over {
+		return nil, refused(node.ErrTooLarge, "the body is over the limit of %d bytes", limit)
+	}
+	if err != nil {
+		return nil, refused(node.ErrBadRequest, "the body cannot be read: %v", err)
+	}
+	return body.Bytes(), nil
+}
+
+func timeoutOf(r *http.Request) (time.Duration, error) {
+	text := r.Header.Get(HeaderTimeout)
+	if text == "" {
+		return 0, nil
+	}
+	d, err := timespan.Parse(text)
+	if err != nil {
+		return 0, refused(node.ErrBadRequest, "%s: %v", HeaderTimeout, err)
+	}
+	return d, nil
+}
+
+func encodeMeta(meta map[string]string) string {
+	values := url.Values{}
+	for key, value := range meta {
+		values.Set(key, value)
+	}
+	return values.Encode()
+}
+
+func decodeMeta(text string) (map[string]string, error) {
+	values, err := url.ParseQuery(text)
+	if err != nil {
+		return nil, refused(node.ErrBadRequest, "%s is not of the form a=1&b=2: %v", headerMeta, err)
+	}
+	meta := make(map[string]string, len(values))
+	for key := range values {
+		meta[key] = values.Get(key)
+	}
+	return meta, nil
+}
