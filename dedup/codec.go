@@ -49,24 +49,34 @@ type storedRecord struct {
 
 // Encode appends the record's stored form, which leaves out its key, to buf.
 func (r *Record) Encode(buf *bytes.Buffer) error {
+	return encoder.MarshalToBuffer(new(r.stored()), buf)
+}
+
+func (r *Record) stored() storedRecord {
 	o := &r.Outcome
-	return encoder.MarshalToBuffer(&storedRecord{
+	return storedRecord{
 		Format: recordFormat, State: r.State, Fence: r.Fence, Expires: r.Expires, Started: r.Started.UnixNano(),
 		Op: r.Op, Fingerprint: r.Fingerprint[:], Kind: r.Kind, Idempotent: r.Idempotent, Transactional: r.Transactional,
 		Fault: o.Fault, Body: o.Body, Meta: o.Meta, Run: o.Run, First: o.First, Chunks: o.Chunks,
 		Queued: o.Queued, Worked: o.Worked,
-	}, buf)
+	}
 }
 
 // Decode reads what [Record.Encode] wrote. It keeps no reference to data.
-func Decode(key Key, data []byte) (*Record, error) {
+func Decode(key Key, data []byte) (rec *Record, err error) {
 	var s storedRecord
-	err := decoder.Unmarshal(data, &s)
-	if err == nil || s.Format > recordFormat {
-		err = s.check()
+	if err = decoder.Unmarshal(data, &s); err == nil || s.Format > recordFormat {
+		rec, err = s.record(key)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the record of %v from %s: %w", key.ID, key.Caller, err)
+	}
+	return rec, nil
+}
+
+func (s *storedRecord) record(key Key) (*Record, error) {
+	if err := s.check(); err != nil {
+		return nil, err
 	}
 	return &Record{
 		Key: key, State: s.State, Fence: s.Fence, Expires: s.Expires, Started: time.Unix(0, s.Started),
@@ -91,4 +101,44 @@ func (s *storedRecord) check() error {
 		return fmt.Errorf("it expires at %d", s.Expires)
 	}
 	return nil
+}
+
+// storedNote is a note on disk.
+type storedNote struct {
+	_      struct{} `cbor:",toarray"`
+	Name   []byte
+	Record *storedRecord
+}
+
+func encodePage(buf *bytes.Buffer, notes []note) error {
+	var stored storedNote
+	var record storedRecord
+	for _, n := range notes {
+		stored.Name, stored.Record = appendName(stored.Name[:0], n.key), nil
+		if n.record != nil {
+			record, stored.Record = n.record.stored(), &record
+		}
+		if err := encoder.MarshalToBuffer(&stored, buf); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func parsePage(b []byte) (notes []note, err error) {
+	for len(b) > 0 {
+		var stored storedNote
+		var n note
+		if b, err = decoder.UnmarshalFirst(b, &stored); err == nil {
+			n.key, err = parseName(stored.Name)
+		}
+		if err == nil && stored.Record != nil {
+			n.record, err = stored.Record.record(n.key)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("a page of the journal: %w", err)
+		}
+		notes = append(notes, n)
+	}
+	return notes, nil
 }

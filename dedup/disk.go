@@ -29,10 +29,11 @@ type disk struct {
 	// need not be held across the read.
 	stripes [64]sync.Mutex
 
-	mu    sync.Mutex
-	slots table[*slot]
-	next  *group // nil once closed
-	tally Tally
+	mu      sync.Mutex
+	slots   table[*slot]
+	next    *group // nil once closed
+	tally   Tally
+	journal journal
 	// No record on disk expires before sweptTo. Sweeps start there, and not
 	// among the deleted records before it.
 	sweptTo Instant
@@ -40,12 +41,13 @@ type disk struct {
 	littered bool
 }
 
-// slot overrides what Pebble holds for a key. It exists while its record is
-// Unfinished or not yet synced. The records that it points to never change.
+// slot overrides what is filed for a key. It exists while its record is
+// Unfinished or not yet filed. The records that it points to never change.
 type slot struct {
-	latest  *Record
-	written *Record // the last that the writer took
-	queued  bool    // in the next group
+	latest *Record
+	filed  *Record
+	page   *page // of the journal, if that has a newer record than the files
+	queued bool  // in the next group
 	// While hold is set, latest must not be seen until that group is synced,
 	// and shown stands in for it.
 	hold  *group
@@ -127,15 +129,18 @@ func (d *disk) slot(key Key) (*slot, error) {
 	var err error
 	if s == nil && d.next != nil {
 		d.mu.Unlock()
-		s = new(slot)
-		s.latest, err = readMortal(d.db, key)
-		s.written = s.latest
+		s, err = readSlot(d.db, key)
 		d.mu.Lock()
 	}
 	if d.next == nil {
 		return nil, ErrClosed
 	}
 	return s, err
+}
+
+func readSlot(db *kv.DB, key Key) (*slot, error) {
+	rec, err := readMortal(db, key)
+	return &slot{latest: rec, filed: rec}, err
 }
 
 // refusal is ErrFull only where that is the whole truth: there is no record.

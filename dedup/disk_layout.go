@@ -22,6 +22,7 @@ const diskFormat = 1
 const (
 	spaceTally      = 'c' // caller: its Stats
 	spaceID         = 'i' // the ledger's ID
+	spaceJournal    = 'j' // number: a page's notes, one after another
 	spaceName       = 'n' // name: Expires, for each Mortal record
 	spaceClock      = 't' // the ledger's clock at its last write
 	spaceUnfinished = 'u' // name: each Unfinished record
@@ -56,8 +57,7 @@ type storedStats struct {
 	Interrupted int   `cbor:"3,keyasint,omitempty"`
 }
 
-// layout writes records to a batch. It keeps the first
-// error for the end.
+// layout writes records to a batch. It keeps the first error for the end.
 type layout struct {
 	batch *pebble.Batch
 	key   []byte
@@ -79,6 +79,25 @@ func (l *layout) name(space byte, key Key) []byte {
 func (l *layout) mortal(r *Record) []byte {
 	l.key = appendName(appendInstant(append(l.key[:0], spaceMortal), r.Expires), r.Key)
 	return l.key
+}
+
+func pageKey(number uint64) []byte {
+	return binary.BigEndian.AppendUint64([]byte{spaceJournal}, number)
+}
+
+func (l *layout) write(w *writing) {
+	for _, f := range w.filed {
+		l.remove(f.before)
+		l.add(f.after)
+	}
+	for _, number := range w.retired {
+		l.check(l.batch.SingleDelete(pageKey(number), nil))
+	}
+	if len(w.notes) > 0 {
+		l.value.Reset()
+		l.check(encodePage(&l.value, w.notes))
+		l.check(l.batch.Set(pageKey(w.page), l.value.Bytes(), nil))
+	}
 }
 
 // remove must come between any two adds of a key. That allows SingleDelete,
@@ -190,6 +209,17 @@ func readUnfinished(db *kv.DB, each func(*Record)) error {
 		if err == nil {
 			each(rec)
 		}
+		return true, err
+	})
+}
+
+func readJournal(db *kv.DB, each func(number uint64, notes []note)) error {
+	return db.Scan([]byte{spaceJournal}, []byte{spaceJournal + 1}, func(key, value []byte) (bool, error) {
+		if len(key) != len(pageKey(0)) {
+			return false, fmt.Errorf("the key %x names no page of the journal", key)
+		}
+		notes, err := parsePage(value)
+		each(binary.BigEndian.Uint64(key[1:]), notes)
 		return true, err
 	})
 }

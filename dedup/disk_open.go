@@ -66,15 +66,20 @@ func openDB(dir string, options Options, create bool) (*kv.DB, error) {
 // load reads what the store keeps in memory, which is not the finished records,
 // and interrupts the runs that it finds.
 func (d *disk) load() error {
-	err := errors.Join(readOnly(d.db, spaceID, &d.id), readOnly(d.db, spaceClock, &d.base), readTally(d.db, &d.tally))
+	err := errors.Join(
+		readOnly(d.db, spaceID, &d.id), readOnly(d.db, spaceClock, &d.base), readTally(d.db, &d.tally),
+		readUnfinished(d.db, func(rec *Record) { d.slots.put(rec.Key, &slot{latest: rec, filed: rec}) }),
+	)
+	if err == nil {
+		err = d.loadJournal()
+	}
 	if err != nil {
 		return err
 	}
-	return readUnfinished(d.db, func(rec *Record) {
-		s, orphan := &slot{latest: rec, written: rec}, Orphan(rec)
-		d.slots.put(rec.Key, s)
-		if step := new(Step); orphan.Apply(step, rec, d.now(), &d.tally) == nil {
+	for _, s := range d.slots.all {
+		if step, orphan := new(Step), Orphan(s.latest); orphan.Apply(step, s.latest, d.now(), &d.tally) == nil {
 			d.enqueue(s, &step.After)
 		}
-	})
+	}
+	return nil
 }

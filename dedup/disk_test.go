@@ -103,6 +103,32 @@ func TestWhatR6PromisesSurvivesPowerLoss(t *testing.T) {
 	})
 }
 
+func TestPowerLossKeepsTheLatestVersionWhereverItWasWritten(t *testing.T) {
+	for _, size := range []int{1, 1 << 20} { // noted in the journal, or filed at once
+		for _, pause := range []time.Duration{20, 300, 600} {
+			onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
+				req := deduptest.NewRequest(protocol.KindCall)
+				survives := func(state dedup.State) {
+					t.Helper()
+					time.Sleep(pause * time.Millisecond)
+					first := disk.PowerLoss(vfs.CrashCloneCfg{})
+					openOn(t, first).Expect(req, state)
+					time.Sleep(time.Second) // for the journal that it found to be retired
+					after := afterPowerLoss(t, first)
+					after.Expect(req, state)
+					deduptest.Equal(t, after.Stats().Bytes, l.Stats().Bytes)
+				}
+				deduptest.Check(t, l.Finish(t.Context(), l.Start(req), &dedup.Outcome{Body: make([]byte, size)}))
+				survives(dedup.Done)
+				l.Forget(req.Caller, &protocol.Forget{Drop: req.ID[:]})
+				survives(dedup.Absent)
+				l.Start(req)
+				survives(dedup.Interrupted)
+			})
+		}
+	}
+}
+
 func TestAKeyedResultIsHiddenUntilItIsSynced(t *testing.T) {
 	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
 		key, overtaken := deduptest.NewRequest(protocol.KindKey), deduptest.NewRequest(protocol.KindCall)

@@ -50,49 +50,32 @@ func (d *disk) flush(ctx context.Context) error {
 }
 
 func (d *disk) keepWriting() {
-	var due <-chan time.Time
-	timer := time.NewTimer(lazyDelay)
+	timer := time.NewTimer(lazyDelay) // for what was found on opening
 	defer timer.Stop()
 	for {
 		select {
 		case <-d.lazy:
 			timer.Reset(lazyDelay)
-			due = timer.C
 			continue
-		case <-due:
+		case <-timer.C:
 		case <-d.urgent:
 		case <-d.closing:
 			d.write(nil)
 			return
 		}
-		due = nil
-		d.write(newGroup())
+		if d.write(newGroup()); len(d.journal.pages) > 0 {
+			timer.Reset(pageLife)
+		}
 	}
 }
-
-type replacement struct{ before, after *Record }
 
 // write commits the next group and puts successor in its place. Records,
 // tallies and the clock go in one batch, so a crash keeps them in step.
 func (d *disk) write(successor *group) {
-	d.mu.Lock()
-	g := d.next
-	d.next = successor
-	changes := make([]replacement, len(g.slots))
-	tallies := map[string]Stats{}
-	for i, s := range g.slots {
-		changes[i] = replacement{s.written, s.latest}
-		s.written, s.queued = s.latest, false
-		tallies[s.latest.Caller] = d.tally.callers[s.latest.Caller]
-	}
-	d.mu.Unlock()
-
-	if len(changes) > 0 || successor == nil {
+	g, w, tallies := d.plan(successor)
+	if len(g.slots)+len(w.retired) > 0 || successor == nil {
 		g.err = commit(d.db, func(l *layout) {
-			for _, c := range changes {
-				l.remove(c.before)
-				l.add(c.after)
-			}
+			l.write(w)
 			for caller, used := range tallies {
 				l.setTally(caller, used)
 			}
@@ -100,25 +83,45 @@ func (d *disk) write(successor *group) {
 		})
 	}
 	if g.err == nil {
-		d.publish(g)
+		d.publish(g, w)
 	}
 	close(g.done)
 }
 
-// publish shows what g held back, and drops the slots that Pebble now speaks for.
-func (d *disk) publish(g *group) {
+func (d *disk) plan(successor *group) (g *group, w *writing, tallies map[string]Stats) {
+	now := d.now()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	g, d.next = d.next, successor
+	w, tallies = new(writing), map[string]Stats{}
+	for _, s := range g.slots {
+		s.queued = false
+		tallies[s.latest.Caller] = d.tally.callers[s.latest.Caller]
+	}
+	d.journal.add(w, g, now)
+	if successor != nil {
+		now -= Instant(pageLife)
+	}
+	d.journal.retire(w, now)
+	return g, w, tallies
+}
+
+// publish shows what g held back, and drops the slots that the files now speak for.
+func (d *disk) publish(g *group, w *writing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, s := range g.slots {
 		if s.hold == g {
 			s.hold, s.shown = nil, nil
 		}
-		d.littered = d.littered || s.written.State == Absent
-		if s.written.Mortal() {
-			d.sweptTo = min(d.sweptTo, s.written.Expires)
+	}
+	for _, f := range w.filed {
+		d.littered = d.littered || f.before.Mortal()
+		if f.after.Mortal() {
+			d.sweptTo = min(d.sweptTo, f.after.Expires)
 		}
-		if !s.queued && !s.latest.Unfinished() {
-			d.slots.remove(s.latest.Key)
+		if !f.slot.queued && !f.after.Unfinished() {
+			d.slots.remove(f.after.Key)
 		}
 	}
 }

@@ -66,7 +66,7 @@ func TestDiskAgreesWithTheModel(t *testing.T) {
 			m.set(0, fact{}, true)
 			t.Repeat(map[string]func(*rapid.T){
 				"claim": m.claim, "claim too": m.claim, "settle": m.settle, "settle too": m.settle, "cancel": m.cancel,
-				"forget": m.forget, "resolve": m.resolve, "wait": m.wait, "crash": m.crash, "": m.check,
+				"forget": m.forget, "resolve": m.resolve, "pause": m.pause, "wait": m.wait, "crash": m.crash, "": m.check,
 			})
 		})
 	})
@@ -170,9 +170,17 @@ func (m *model) resolve(t *rapid.T) {
 	}
 }
 
-// wait lets records expire, none early, and ends with everything synced.
+// pause lets some of the journal's pages be retired.
+func (m *model) pause(t *rapid.T) {
+	m.sleep(t, time.Duration(rapid.IntRange(2, 60).Draw(t, "centiseconds"))*10*time.Millisecond)
+}
+
 func (m *model) wait(t *rapid.T) {
-	d := time.Duration(rapid.IntRange(1, 120).Draw(t, "seconds"))*time.Second + 20*time.Millisecond
+	m.sleep(t, time.Duration(rapid.IntRange(1, 120).Draw(t, "seconds"))*time.Second+20*time.Millisecond)
+}
+
+// sleep lets records expire, none early, and ends with everything synced.
+func (m *model) sleep(t *rapid.T, d time.Duration) {
 	time.Sleep(d)
 	m.uptime += d
 	synctest.Wait()

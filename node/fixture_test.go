@@ -17,7 +17,7 @@ import (
 	"github.com/wilco-p2p/wilco/transport/sim"
 )
 
-// Each directory in testdata/stored was written by one release, and is never
+// Each directory in testdata/stored was written by one version, and is never
 // changed. It holds a node's directory, its peer's identity, and an unused
 // ticket. Their keys are public, so they are for tests only.
 var newFixture = flag.String("new-fixture", "", "write testdata/stored/`NAME` with this version")
@@ -110,16 +110,20 @@ func (f *fixture) write() {
 	must(f.ask(peer, n, "reply"))
 	must(f.ask(peer, n, "stream"))
 	f.cancelLostRequest(n, peer)
-	must(peer.Send(ctx, n.Addrs()[0], "op", []byte("interrupted"), node.Key("interrupted")))
 	for _, name := range []string{"done", "failed"} {
 		must(n.Send(ctx, "peer", "op", []byte(name), node.Key(name)))
 		f.sent(n, name)
 	}
-	time.Sleep(time.Second)
+	must(peer.Send(ctx, n.Addrs()[0], "op", []byte("interrupted"), node.Key("interrupted")))
+	time.Sleep(100 * time.Millisecond)
+	// The ledger is kept as a kill would leave it now, with a claim in its journal.
+	ledger, killed := filepath.Join(f.dir, "node", "ledger"), filepath.Join(f.dir, "killed")
+	check(os.CopyFS(killed, os.DirFS(ledger)))
 	check(peer.Close())
 	time.Sleep(time.Second)
 	must(n.Send(ctx, "peer", "op", []byte("queued"), node.Key("queued")))
 	check(n.Close())
+	check(errors.Join(os.RemoveAll(ledger), os.Rename(killed, ledger)))
 
 	for _, path := range must(filepath.Glob(filepath.Join(f.dir, "peer", "*"))) {
 		if filepath.Base(path) != "identity" {
