@@ -1,10 +1,8 @@
 package dedup
 
 import (
-	"container/heap"
 	"context"
 	"iter"
-	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +27,7 @@ type memory struct {
 
 	mu      sync.Mutex
 	entries table[*entry]
-	mortal  expiryHeap
+	mortal  expiries
 	tally   Tally
 	absent  Record // never changes
 	spare   []*entry
@@ -37,7 +35,7 @@ type memory struct {
 
 type entry struct {
 	Record
-	place int // in the heap, while Mortal
+	standing
 }
 
 func (m *memory) ID() protocol.ID { return m.id }
@@ -70,11 +68,11 @@ func (m *memory) replace(e *entry, with *Record) {
 		e = m.newEntry()
 		m.entries.put(with.Key, e)
 	} else if e.Mortal() {
-		heap.Remove(&m.mortal, e.place)
+		m.mortal.remove(e)
 	}
 	e.Record = *with
 	if e.Mortal() {
-		heap.Push(&m.mortal, e)
+		m.mortal.add(e)
 	} else if e.State == Absent {
 		m.entries.remove(e.Key)
 		if len(m.spare) < maxSpare {
@@ -113,7 +111,7 @@ func (m *memory) Due(_ context.Context, limit int) ([]Key, error) {
 	now := m.now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.mortal.appendDue(nil, 0, now, limit), nil
+	return m.mortal.due(now, limit), nil
 }
 
 func (m *memory) Unfinished(context.Context) ([]Record, error) {
@@ -129,43 +127,3 @@ func (m *memory) Stats() Stats {
 }
 
 func (m *memory) Close() error { return nil }
-
-// expiryHeap has the entry that expires first on top.
-type expiryHeap []mortal
-
-// mortal repeats its entry's expiry, so that ordering the heap reads only the heap.
-type mortal struct {
-	expires Instant
-	*entry
-}
-
-// appendDue walks down from place for as long as entries are due.
-func (h expiryHeap) appendDue(due []Key, place int, now Instant, limit int) []Key {
-	if place >= len(h) || len(due) == limit || h[place].expires > now {
-		return due
-	}
-	due = h.appendDue(append(due, h[place].Key), 2*place+1, now, limit)
-	return h.appendDue(due, 2*place+2, now, limit)
-}
-
-func (h expiryHeap) Len() int           { return len(h) }
-func (h expiryHeap) Less(i, j int) bool { return h[i].expires < h[j].expires }
-
-func (h expiryHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].place, h[j].place = i, j
-}
-
-func (h *expiryHeap) Push(x any) {
-	e, _ := x.(*entry)
-	e.place = len(*h)
-	*h = append(*h, mortal{e.Expires, e})
-}
-
-func (h *expiryHeap) Pop() any {
-	*h = slices.Delete(*h, len(*h)-1, len(*h))
-	if mostlyEmpty(len(*h), cap(*h)) {
-		*h = append(expiryHeap(nil), *h...)
-	}
-	return nil
-}
