@@ -27,6 +27,28 @@ func TestBookIsWrittenAtOnceButOnlyOnChange(t *testing.T) {
 	})
 }
 
+// bookWatcher notes what the book knows of a peer as its link is announced.
+type bookWatcher struct {
+	*process
+	known chan []endpoint
+}
+
+func (b bookWatcher) Linked(l *Link) Receiver {
+	b.known <- l.host.book.lookup(l.peer)
+	return b.process.Linked(l)
+}
+
+func TestPeerIsInTheBookBeforeAnyoneHasItsLink(t *testing.T) {
+	simulate(t, func(w world) {
+		known := make(chan []endpoint, 1)
+		a := w.start(ipA, func(p *process, c *Config) { c.Handler = bookWatcher{p, known} })
+		a.linkTo(w.start(ipB))
+		if len(<-known) == 0 {
+			w.Error("the book had no address")
+		}
+	})
+}
+
 func TestReadOnlyBookLearnsButIsNeverWritten(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "book")
 	simulate(t, func(w world) {

@@ -83,10 +83,10 @@ func (l *Link) onHello(hello *protocol.Hello) error {
 	}
 	l.noteStamp(hello.Stamp)
 	l.hello.Store(hello)
+	l.remember() // First: whoever is given the link may close it, and dial again by ID.
 	if previous == nil {
 		l.establish()
 	}
-	l.remember()
 	return nil
 }
 
