@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"path/filepath"
 	"strconv"
 	"sync/atomic"
@@ -62,6 +64,7 @@ func beCrowd(ctx context.Context, s setup, say func(any)) error {
 		c.Observe(func(e node.Event) {
 			if e.Kind == node.EventUnlinked {
 				lost.Add(1)
+				fmt.Fprintln(os.Stderr, "unlinked:", e.Err)
 			}
 		})
 		if _, err := c.echo(ctx, nil); err != nil {

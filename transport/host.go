@@ -81,6 +81,7 @@ type Receiver interface {
 // Host is one process's presence on the network.
 type Host struct {
 	config    Config
+	started   time.Time
 	book      *book
 	sockets   sockets
 	quic      *quicCarrier
@@ -122,6 +123,7 @@ func Start(config Config) (*Host, error) {
 	}
 	h := &Host{
 		config:    config,
+		started:   time.Now(),
 		reconnect: make(chan struct{}, 1),
 		observing: make(chan struct{}, 1),
 		batches:   sync.Pool{New: func() any { return new(bytes.Buffer) }},

@@ -86,7 +86,8 @@ const (
 // Liveness, beside the defaults of package protocol.
 const (
 	maxDoubted    = 4           // links probed for each new one, so that n links cost no n² probes
-	diallerLead   = time.Second // its idle PING spares the peer's, and QUIC's keepalives
+	idleBeat      = time.Second // idle PINGs go early by steps of this, which spares the peer's, and QUIC's keepalives
+	hubPeers      = 64
 	idleDeadAfter = 25 * time.Second
 	intakeMemory  = time.Second // how long one sign of a body on its way counts
 	minPatience   = time.Second

@@ -57,7 +57,7 @@ func (l *Link) Suspect() bool {
 // keepWatch runs the link's watch until the link ends.
 func (l *Link) keepWatch() {
 	now := l.now()
-	w := watch{refresh: l.refreshInterval(), probed: now, due: now}
+	w := watch{phase: l.opened.Sub(l.host.started), probed: now, due: now}
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	sightings := time.NewTicker(bookSeenStep)
@@ -83,11 +83,16 @@ func (l *Link) keepWatch() {
 	}
 }
 
+// refreshInterval decides which side's PINGs keep an idle link: the one with the
+// shorter. That is a host with many links, which can batch them, or else the dialler.
 func (l *Link) refreshInterval() time.Duration {
 	const stampsPerGrace = 3
 	interval := protocol.DefaultIdleInterval
 	if len(l.dialled) > 0 {
-		interval -= diallerLead
+		interval -= idleBeat
+	}
+	if l.host.isHub() {
+		interval -= 2 * idleBeat
 	}
 	return max(min(interval, l.host.config.Grace/stampsPerGrace), time.Millisecond)
 }
@@ -98,7 +103,7 @@ func (l *Link) check(w *watch, why cause) error {
 		why = holding
 	}
 	heard, now := l.heard.get(), l.now()
-	w.ponged = l.ponged.get()
+	w.refresh, w.ponged = l.refreshInterval(), l.ponged.get()
 	switch w.step(now, heard, why) {
 	case dead:
 		return errorf(protocol.Unreachable, "silent for %v", (now - heard).Round(100*time.Millisecond))

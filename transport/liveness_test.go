@@ -74,6 +74,23 @@ func TestIdleLinkIsProbedRarelyButNotForgotten(t *testing.T) {
 	})
 }
 
+func TestHubPingsItsIdleLinksTogether(t *testing.T) {
+	simulate(t, func(w world) {
+		hub := w.start(ipB)
+		for range hubPeers {
+			w.start(ipA, on()).linkTo(hub)
+		}
+		time.Sleep(time.Minute)
+		moments := map[time.Time]bool{}
+		for _, l := range hub.Links() {
+			moments[l.opened.Add(l.asked.get())] = true
+		}
+		if len(hub.Links()) != hubPeers || len(moments) > hubPeers/4 {
+			w.Errorf("%d links were last pinged at %d moments", len(hub.Links()), len(moments))
+		}
+	})
+}
+
 func TestAfterItsOwnPauseANodeProbesBeforeItJudges(t *testing.T) {
 	w := watch{refresh: protocol.DefaultIdleInterval}
 	w.step(0, 0, holding)

@@ -75,6 +75,12 @@ func (h *Host) serving(id PeerID) *Link {
 	return nil
 }
 
+func (h *Host) isHub() bool {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return len(h.peers) >= hubPeers
+}
+
 // Links lists the links that are open.
 func (h *Host) Links() []*Link {
 	h.mu.RLock()

@@ -10,6 +10,7 @@ import (
 // clock: every time is the link's age.
 type watch struct {
 	refresh time.Duration // the longest gap between the stamps that we send
+	phase   time.Duration // the host's age when the link opened
 	ponged  time.Duration // our last PONG, which carried one
 	alert   bool          // the quick timing applies
 	since   time.Duration // silence before this is not held against the peer
@@ -55,11 +56,19 @@ func (w *watch) step(now, heard time.Duration, why cause) verdict {
 	if now >= deadline {
 		return dead
 	}
-	nextProbe := func() time.Duration { return min(max(heard, w.probed)+interval, max(ponged, w.probed)+w.refresh) }
+	nextProbe := func() time.Duration {
+		return min(max(heard, w.probed)+interval, w.onBeat(max(ponged, w.probed)+w.refresh))
+	}
 	v := wait
 	if paused || why == doubting || now >= nextProbe() {
 		v, w.probed = probe, now
 	}
 	w.due = min(nextProbe(), deadline)
 	return v
+}
+
+// onBeat brings t forward to a beat that all the host's links share. Waking an
+// idle process costs far more than a PING, so it had better send many at once.
+func (w *watch) onBeat(t time.Duration) time.Duration {
+	return t - (t+w.phase)%min(idleBeat, w.refresh/4)
 }
