@@ -24,8 +24,8 @@ const (
 
 // vitals are a soaking node's readings.
 type vitals struct {
-	Done, Failed, Wrong int64
-	Levels              map[string]float64
+	Done, Interrupted, Failed, Wrong int64
+	Levels                           map[string]float64
 }
 
 // soak runs three nodes on disk under mixed load. Each tick one of them is
@@ -84,9 +84,11 @@ func (b *bench) judgeSoak(histories [][]vitals) {
 	for _, h := range histories {
 		last := h[len(h)-1]
 		total.Done, total.Failed, total.Wrong = total.Done+last.Done, total.Failed+last.Failed, total.Wrong+last.Wrong
+		total.Interrupted += last.Interrupted
 	}
 	b.note(work, "requests done", float64(total.Done), "", target{})
-	b.note(work, "failed, not counting cancels", float64(total.Failed), "", target{})
+	b.note(work, "interrupted by a kill", float64(total.Interrupted), "", target{})
+	b.note(work, "failed otherwise, not counting cancels", float64(total.Failed), "", atMost(0))
 	b.note(work, "wrong replies", float64(total.Wrong), "", atMost(0))
 	for _, level := range []string{"resident MiB", "goroutines", "descriptors", "disk MiB"} {
 		var peaks [4]float64
@@ -111,7 +113,7 @@ func readLevels(dir string) (map[string]float64, error) {
 	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil {
 			if info, err := entry.Info(); err == nil {
-				disk += info.Size()
+				disk += 512 * info.Sys().(*syscall.Stat_t).Blocks // Pebble allocates its logs before it fills them.
 			}
 		}
 		return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -48,7 +49,7 @@ func beSoaker(ctx context.Context, args soakArgs, say func(any)) error {
 	}
 	say("ready")
 
-	var done, failed, wrong atomic.Int64
+	var done, interrupted, failed, wrong atomic.Int64
 	for _, peer := range others {
 		for _, w := range soakWork(wilcoCaller{n, peer}) {
 			go func() {
@@ -57,8 +58,11 @@ func beSoaker(ctx context.Context, args soakArgs, say func(any)) error {
 					switch err := call(ctx); {
 					case err == nil:
 						done.Add(1)
+					case interruptedAnywhere(err):
+						interrupted.Add(1)
 					case errors.As(err, new(*node.Error)):
 						failed.Add(1)
+						fmt.Fprintln(os.Stderr, "failed:", err)
 					default:
 						wrong.Add(1)
 					}
@@ -72,9 +76,14 @@ func beSoaker(ctx context.Context, args soakArgs, say func(any)) error {
 		if err != nil {
 			return err
 		}
-		say(vitals{done.Load(), failed.Load(), wrong.Load(), levels})
+		say(vitals{done.Load(), interrupted.Load(), failed.Load(), wrong.Load(), levels})
 	}
 	return nil
+}
+
+func interruptedAnywhere(err error) bool {
+	e, ok := errors.AsType[*node.Error](err)
+	return ok && (e.Code == node.ErrInterrupted || e.Origin != nil && e.Origin.Code == node.ErrInterrupted)
 }
 
 // echoFunc is a caller.

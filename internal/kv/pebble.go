@@ -14,15 +14,19 @@ const (
 	memTableSize = 8 << 20
 )
 
+// maxManifest is how long Pebble's log of its own files grows. The default is 128 MiB.
+const maxManifest = 1 << 20
+
 func openPebble(d *DB, fresh bool) (db *pebble.DB, err error) {
 	log := d.dir.Logger
 	o := &pebble.Options{
-		FS:                 d.guard,
-		Lock:               d.lock,
-		ErrorIfNotExists:   !fresh,
-		FormatMajorVersion: pebble.FormatTableFormatV6,
-		CacheSize:          cacheSize,
-		MemTableSize:       memTableSize,
+		FS:                  d.guard,
+		Lock:                d.lock,
+		ErrorIfNotExists:    !fresh,
+		FormatMajorVersion:  pebble.FormatTableFormatV6,
+		CacheSize:           cacheSize,
+		MemTableSize:        memTableSize,
+		MaxManifestFileSize: maxManifest,
 		// Each compaction of level 0 rewrites the level below, so let it gather
 		// more first. Filters keep the extra files cheap to read.
 		L0CompactionThreshold: 12,
