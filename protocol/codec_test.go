@@ -117,3 +117,14 @@ func BenchmarkDecodeRequest(b *testing.B) {
 		}
 	}
 }
+
+func BenchmarkEncodeRequest(b *testing.B) {
+	var buf bytes.Buffer
+	req := Request{ID: NewID(), Ledger: NewID(), Op: "echo", Remaining: 30000, Attempt: 1, Stamp: 12, Hops: 16}
+	for b.Loop() {
+		buf.Reset()
+		if err := Encode(&buf, &req, 0); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

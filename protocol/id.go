@@ -81,6 +81,10 @@ func (id *ID) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// MarshalBinary spares the CBOR library the reflection on each byte of an array.
+// The result shares id's memory.
+func (id *ID) MarshalBinary() ([]byte, error) { return id[:], nil }
+
 // UnmarshalBinary refuses a byte string of another length, which the CBOR
 // library would otherwise pad or cut.
 func (id *ID) UnmarshalBinary(b []byte) error {
