@@ -5,17 +5,17 @@ import (
 	"sync"
 )
 
-// calls is the calls under way, for Requests to list. Joining it allocates
-// nothing, and its shards keep callers from contending.
+// calls is the calls under way, for Requests to list. Its shards keep callers
+// from contending.
 type calls [16]struct {
-	mu   sync.Mutex
-	head *call
-	_    [48]byte // a cache line each
+	mu sync.Mutex
+	list[call]
+	_ [40]byte // a cache line each
 }
 
 // listing is a call's place in calls. The shard's mutex guards it.
 type listing struct {
-	prev, next *call
+	place[call]
 	// peer is a peer ID, or the name of a group.
 	peer string
 }
@@ -24,25 +24,15 @@ func (t *calls) add(c *call) {
 	shard := &t[int(c.request.ID[0])%len(t)]
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	if c.listing = (listing{next: shard.head, peer: cmp.Or(c.peerID(), c.peer)}); shard.head != nil {
-		shard.head.listing.prev = c
-	}
-	shard.head = c
+	c.listing.peer = cmp.Or(c.peerID(), c.peer)
+	shard.add(&c.listing.place, c)
 }
 
 func (t *calls) remove(c *call) {
 	shard := &t[int(c.request.ID[0])%len(t)]
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	prev, next := c.listing.prev, c.listing.next
-	if next != nil {
-		next.listing.prev = prev
-	}
-	if prev != nil {
-		prev.listing.next = next
-	} else {
-		shard.head = next
-	}
+	shard.remove(&c.listing.place)
 }
 
 // each visits every call. visit may read only its request's ID and operation, its
@@ -50,8 +40,8 @@ func (t *calls) remove(c *call) {
 func (t *calls) each(visit func(*call)) {
 	for i := range t {
 		t[i].mu.Lock()
-		for c := t[i].head; c != nil; c = c.listing.next {
-			visit(c)
+		for p := t[i].first; p != nil; p = p.next {
+			visit(p.item)
 		}
 		t[i].mu.Unlock()
 	}

@@ -33,8 +33,8 @@ type run struct {
 	op        *operation // nil if there is none of that name, or for an ATTACH or CANCEL
 	pool      *pool      // nil if op is
 	deadline  time.Time
-	token     uint64 // guarded by the table of runs
-	youth     youth  // likewise
+	token     uint64     // guarded by the table of runs
+	youth     place[run] // likewise
 	public    Request
 
 	mu        sync.Mutex

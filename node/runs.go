@@ -36,7 +36,7 @@ func (t *runs) enter(q *question) (r *run, first bool) {
 	t.byKey[fresh.key] = fresh
 	t.peak = max(t.peak, len(t.byKey))
 	if q.request != nil {
-		t.young.add(fresh)
+		t.young.add(&fresh.youth, fresh)
 		t.watchYoung()
 	}
 	return fresh, true
@@ -47,7 +47,7 @@ func (t *runs) remove(r *run) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.byKey, r.key)
-	t.young.remove(r)
+	t.young.remove(&r.youth)
 	if r.token != 0 {
 		delete(t.byToken, r.token)
 	}

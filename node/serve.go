@@ -76,10 +76,10 @@ func (r *run) wait(refusal *protocol.Fault) bool {
 		r.refuse(refusal)
 		return false
 	}
-	place, err := r.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.pool), r.deadline)
+	waiter, err := r.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.pool), r.deadline)
 	if err == nil {
 		r.enqueue()
-		err = place.Wait(r.context())
+		err = waiter.Wait(r.context())
 	}
 	switch {
 	case err == nil:
