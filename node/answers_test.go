@@ -93,7 +93,7 @@ func replies(want string) func(*testing.T, string, error) {
 
 func TestResultThatOvertookLostChunksIsNotTheLastWord(t *testing.T) {
 	for code, ran := range map[node.Code]node.Ran{
-		node.ErrInterrupted: node.RanUnknown, node.ErrGone: node.RanYes, node.ErrDenied: node.RanUnknown,
+		node.ErrInterrupted: node.RanUnknown, node.ErrGone: node.RanYes, node.ErrDenied: node.RanYes,
 	} {
 		callOracle(t, func(n int, a *answerer) {
 			if n > 1 {

@@ -21,6 +21,7 @@ func (c *call) hear(ctx context.Context, n *news) (*protocol.Fault, bool) {
 	}
 	if n.result != nil && !refusal(n.result) && c.reader.last == nil {
 		c.reader.last, c.reader.tail = n.result, n.body
+		c.tally.started = c.tally.started || n.result.Chunks > 0 // though they may never come
 	}
 	if r := c.reader.last; r != nil && n.broken == nil {
 		switch {
