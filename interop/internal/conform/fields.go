@@ -1,6 +1,7 @@
 package conform
 
 import (
+	"cmp"
 	"encoding"
 	"encoding/hex"
 	"encoding/json"
@@ -112,7 +113,8 @@ func describe(root any) string {
 		if v.IsZero() || f.Name == "At" {
 			continue
 		}
-		fmt.Fprintf(&b, " %s=", strings.ToLower(f.Name))
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		fmt.Fprintf(&b, " %s=", cmp.Or(name, strings.ToLower(f.Name)))
 		switch x := v.Interface().(type) {
 		case []byte:
 			b.WriteString(abridge(string(x)))

@@ -6,24 +6,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/wilco-p2p/wilco/interop/internal/testee"
 )
 
 // How many cases run at once against one testee, at first and on a second try.
 const crowd, quietCrowd = 32, 8
 
-// Handshakes are most of a testee's work, so only a few cases at once may be
-// waiting for their first HELLO. A slow testee is then not swamped.
-const maxOpening = 4
+// DefaultPatience is that of a Runner that sets none.
+const DefaultPatience = 10 * time.Second
 
 // A tamperFunc stands between the runner and the testee, and so turns a sound
 // testee into a broken one. It may change a frame, command or event, and says
@@ -36,7 +31,7 @@ type Runner struct {
 	Command []string
 	// Stderr gets the testee's log, from several processes at once.
 	Stderr io.Writer
-	// Patience is how long to wait for what must come. The default is 10 s.
+	// Patience is how long to wait for what must come.
 	Patience time.Duration
 
 	tamper tamperFunc
@@ -50,6 +45,8 @@ type Result struct {
 	Earlier error
 	// Log is what passed between the runner and the testee.
 	Log []string
+
+	played bool
 }
 
 // Report is a line about the case, and its log if it failed or if verbose.
@@ -79,7 +76,7 @@ func (r Runner) Run(ctx context.Context, cases []*Case) ([]Result, error) {
 	}
 	err := r.pass(ctx, todo, crowd)
 	if err != nil {
-		return slices.DeleteFunc(results, func(r Result) bool { return r.Log == nil && r.Err == nil }), err
+		return slices.DeleteFunc(results, func(r Result) bool { return !r.played }), err
 	}
 	todo = slices.DeleteFunc(todo, func(r *Result) bool { return !r.maybeLate() })
 	if len(todo) > 2*crowd {
@@ -95,58 +92,29 @@ func (r *Result) maybeLate() bool {
 	return r.Err != nil && r.timed || errors.Is(r.Err, errLate) || errors.Is(r.Err, errClosed)
 }
 
-// pass runs each case once. Cases with the same settings share a testee.
-func (r Runner) pass(ctx context.Context, todo []*Result, atOnce int) error {
-	r.Patience = cmp.Or(r.Patience, 10*time.Second)
+// pass runs each case once. The first testee starts alone, so that a command
+// that is wrong fails once, and one that compiles does so once.
+func (r Runner) pass(ctx context.Context, todo []*Result, atOnce int) (err error) {
+	r.Patience, r.Stderr = cmp.Or(r.Patience, DefaultPatience), cmp.Or(r.Stderr, io.Discard)
 	if r.tamper == nil {
 		r.tamper = func(any, bool) bool { return true }
 	}
-	groups := map[string][]*Result{}
-	for _, result := range todo {
-		key := fmt.Sprint(result.settings)
-		groups[key] = append(groups[key], result)
-	}
 	var all errgroup.Group
-	for _, group := range groups {
-		all.Go(func() error { return r.runGroup(ctx, group, atOnce) })
-	}
-	return all.Wait()
-}
-
-func (r Runner) runGroup(ctx context.Context, group []*Result, atOnce int) (err error) {
-	var settings testee.Settings
-	if err := (vars{}).fill(&settings, group[0].settings); err != nil {
-		return err
-	}
-	plays := make([]*play, len(group))
-	for i, result := range group {
-		if plays[i], err = r.newPlay(result.Case); err != nil {
-			return err
+	for i, b := range batchesOf(todo) {
+		defer func() { err = errors.Join(err, b.close()) }()
+		if i == 0 {
+			if err := b.start(ctx, &r); err != nil {
+				return err
+			}
 		}
-		defer func() { err = errors.Join(err, plays[i].close()) }()
-		settings.Allow = append(settings.Allow, plays[i].allowed...)
-	}
-	process, err := testee.Start(ctx, r.Command, settings, r.Stderr)
-	if err != nil {
-		return err
-	}
-	if process.Addr == "" && len(settings.Allow) > 0 {
-		return errors.Join(errors.New("the testee gave no address; if it only calls, use -caller-only"), process.Close())
-	}
-	ctx, cancel := process.WhileRunning(ctx)
-	defer cancel()
-	var running errgroup.Group
-	running.SetLimit(atOnce)
-	opening := make(chan struct{}, maxOpening)
-	for i, p := range plays {
-		p.testee, p.underWay = process, sync.OnceFunc(func() { <-opening })
-		running.Go(func() error {
-			opening <- struct{}{}
-			defer p.underWay()
-			group[i].Err = p.run(ctx)
-			group[i].Log = p.log.lines
-			return nil
+		all.Go(func() error {
+			if i > 0 {
+				if err := b.start(ctx, &r); err != nil {
+					return err
+				}
+			}
+			return b.run(ctx, atOnce)
 		})
 	}
-	return errors.Join(running.Wait(), process.Close())
+	return all.Wait()
 }

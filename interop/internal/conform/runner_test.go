@@ -2,7 +2,6 @@ package conform
 
 import (
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/wilco-p2p/wilco/interop/internal/gotestee"
@@ -10,6 +9,7 @@ import (
 
 func TestMain(m *testing.M) {
 	gotestee.MainIfChild()
+	misbehaveIfChild()
 	m.Run()
 }
 
@@ -23,18 +23,6 @@ func TestTheGoNodeConforms(t *testing.T) {
 			t.Error(r.Report(false))
 		} else if r.Earlier != nil {
 			t.Log(r.Report(false))
-		}
-	}
-}
-
-func TestAProgramThatIsNoTesteeIsReported(t *testing.T) {
-	for want, command := range map[string][]string{
-		"starting the testee": {"./no-such-program"},
-		"reading an event":    {os.Args[0], "-test.list=."},
-	} {
-		results, err := Runner{Command: command}.Run(t.Context(), mustCases(t)[:1])
-		if len(results) > 0 || err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%v: got %d results and the error %v, want %q", command, len(results), err, want)
 		}
 	}
 }
