@@ -67,9 +67,9 @@ func run(ctx context.Context) error {
 		err = errors.Join(err, n.Start(ctx))
 		defer n.Close()
 	}
-	ask := func(topic string) error {
+	ask := func(topic string, timeout time.Duration) error {
 		var mark node.Degraded
-		report, err := user.Call(ctx, orchestrator.Addrs()[0], "report", []byte(topic), node.Timeout(5*time.Second), node.AcceptDegraded(&mark))
+		report, err := user.Call(ctx, orchestrator.Addrs()[0], "report", []byte(topic), node.Timeout(timeout), node.AcceptDegraded(&mark))
 		if mark.Kind != "" {
 			report = fmt.Appendf(report, " (degraded: %s, after %s)", mark.Kind, mark.Cause)
 		}
@@ -79,10 +79,10 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := ask("tides"); err != nil {
+	if err := ask("tides", time.Minute); err != nil {
 		return err
 	}
 	fmt.Println("research stalls")
 	stalled.Store(true)
-	return errors.Join(ask("tides"), ask("comets"))
+	return errors.Join(ask("tides", 5*time.Second), ask("comets", 5*time.Second))
 }

@@ -38,32 +38,11 @@ main_job "$work"/wilco-*/wilco
 echo "node, in a new module"
 mkdir "$work/agent"
 cd "$work/agent"
-go mod init example.com/agent 2>/dev/null
-cat >main.go <<'GO'
-package main
-
-import (
-	"context"
-	"log"
-
-	"github.com/wilco-p2p/wilco/node"
-	_ "github.com/wilco-p2p/wilco/node/monitor"
-)
-
-func main() {
-	ctx := context.Background()
-	a, _ := node.New(node.Config{})
-	b, _ := node.New(node.Config{Listen: []string{"127.0.0.1:0"}, Allow: []string{a.ID()}})
-	b.Handle("echo", func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil })
-	_, _ = a.Start(ctx), b.Start(ctx)
-	if reply, err := a.Call(ctx, b.Addrs()[0], "echo", []byte("hello")); string(reply) != "hello" {
-		log.Fatal(err)
-	}
-}
-GO
-go mod edit -require github.com/wilco-p2p/wilco@v0.0.0 -replace github.com/wilco-p2p/wilco=../wilco
+sed -n '/^go mod init/,/^go run/p' ../wilco/docs/go.md >steps.sh
+[ "$(sh -e steps.sh)" = $'receipt 1 for 10 EUR\nreceipt 1 for 10 EUR' ]
+printf 'package main\nimport _ "github.com/wilco-p2p/wilco/node/monitor"\n' >monitor.go
 go mod tidy
-go run .
+go build .
 if go list -deps github.com/wilco-p2p/wilco/node | grep -E 'pgx|modelcontextprotocol|otel/exporters|cobra'; then
 	echo "importing node alone links the packages above" >&2
 	exit 1
