@@ -77,3 +77,11 @@ func (a *app) ownID() string {
 	}
 	return id
 }
+
+// resultLine is the command that waits for a request. peer is empty for a send.
+func (a *app) resultLine(id node.ID, peer string) string {
+	if peer == "" {
+		return a.commandLine("result", id.String(), "--wait")
+	}
+	return a.commandLine("result", id.String(), "--peer", peer, "--wait")
+}

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"context"
 	"io"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,6 +26,42 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 		}
 	}
 	visit((&app{stdout: io.Discard, stderr: io.Discard}).rootCommand())
+}
+
+func TestEveryCommandWithAResultHasJSON(t *testing.T) {
+	// wilco id --json gives the addresses of a node that is serving.
+	without := []string{"demo", "serve", "relay", "mcp", "completion"}
+	for _, cmd := range (&app{stdout: io.Discard, stderr: io.Discard}).rootCommand().Commands() {
+		if (cmd.Flag("json") == nil) != slices.Contains(without, cmd.Name()) {
+			t.Errorf("%s lacks --json, or is listed as lacking it", cmd.CommandPath())
+		}
+	}
+}
+
+func TestCtrlCEndsAJoinThatWaitsForItsTicket(t *testing.T) {
+	stdin, _ := io.Pipe()
+	defer stdin.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	a := &app{stdin: stdin, stdout: io.Discard, stderr: io.Discard}
+	if status := a.run(ctx, []string{"join", "-", "--home", t.TempDir()}); status != exitNotRun {
+		t.Errorf("the exit status is %d", status)
+	}
+}
+
+func TestTheWaitForAHeldDirectoryIsToldOnceAndEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		begun, work := time.Now(), time.Hour
+		err := (&app{stderr: &out}).inTurn(t.Context(), func() error {
+			time.Sleep(work)
+			work = 0
+			return node.ErrDirHeld
+		})
+		if waited := time.Since(begun) - time.Hour; err == nil || waited.Round(time.Second) != turnWait || strings.Count(out.String(), "waiting") != 1 {
+			t.Errorf("after %v it returned %v, and had said %q", waited, err, &out)
+		}
+	})
 }
 
 func TestAPeersTextCannotActOnTheTerminal(t *testing.T) {

@@ -65,6 +65,7 @@ its operations, and checks each reply. OP is really run, with random bytes.`,
 		Example:           "  wilco bench research\n  wilco bench research --size 1048576 --callers 4 --for 10s",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
+		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if b.peer = args[0]; len(args) > 1 {
 				b.op = args[1]

@@ -1,14 +1,11 @@
 package main
 
 import (
-	"log/slog"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/wilco-p2p/wilco/node"
 )
 
 // addCompletion gives cobra's command examples, and has it refuse a shell that it lacks.
@@ -25,10 +22,10 @@ func addCompletion(root *cobra.Command) {
 
 // completePeer offers saved names for a command whose first argument is PEER.
 func (a *app) completePeer(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
+	if len(args) > 0 || a.settle() != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
-	return a.peerNames(), cobra.ShellCompDirectiveNoFileComp
+	return slices.Sorted(maps.Keys(a.knownPeers())), cobra.ShellCompDirectiveNoFileComp
 }
 
 // completePeerOp is completePeer for PEER OP, which asks the peer for its operations.
@@ -45,14 +42,4 @@ func (a *app) completePeerOp(cmd *cobra.Command, args []string, typed string) ([
 		return err
 	})
 	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-func (a *app) peerNames() []string {
-	if a.settle() != nil {
-		return nil
-	}
-	cfg, _ := a.nodeConfig(slog.LevelError) // settings that cannot be read name nobody
-	names, _ := node.SavedNames(a.home)
-	maps.Copy(names, cfg.Peers)
-	return slices.Sorted(maps.Keys(names))
 }

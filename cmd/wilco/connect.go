@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"time"
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
@@ -20,9 +19,6 @@ const (
 	// servingNode fails unless wilco serve is running.
 	servingNode
 )
-
-// turnWait bounds the wait for short-lived nodes to let go of the directory.
-const turnWait = 30 * time.Second
 
 // client is the API of the node in the directory.
 type client struct {

@@ -14,6 +14,7 @@ const defaultDashboard = "127.0.0.1:4712"
 func (a *app) dashboardCommand() *cobra.Command {
 	var listen string
 	var peers []string
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "dashboard",
 		Short: "Serve a live page of the chain around this node",
@@ -37,13 +38,15 @@ to this node, or to the node that calls them. The address holds a secret.`,
 				if err != nil {
 					return usageError{err}
 				}
-				a.printf("dashboard at %s", server.URL())
-				<-ctx.Done()
-				return server.Close()
+				if err = a.printResult(asJSON, map[string]string{"url": server.URL()}, "dashboard at %s", server.URL()); err == nil {
+					<-ctx.Done()
+				}
+				return errors.Join(err, server.Close())
 			})
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", defaultDashboard, "serve the page at this loopback `HOST:PORT`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the URL as JSON")
 	a.addAlsoAsk(cmd, &peers)
 	return cmd
 }

@@ -45,6 +45,7 @@ peer. It changes nothing. The exit status is 1 if it finds a problem.`,
 		Example:           "  wilco doctor\n  wilco doctor 12D3KooW…@10.0.0.7:4710\n  wilco doctor research --via 12D3KooW…@relay.example.org",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
+		PreRunE:           a.takesOnePeer,
 		RunE:              func(cmd *cobra.Command, args []string) error { return d.run(cmd.Context(), args) },
 	}
 	cmd.Flags().Var(words(&d.listen), "listen", "check that `HOST:PORT` is free (default :4710, or with PEER none)")

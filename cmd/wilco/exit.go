@@ -76,11 +76,27 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 		advice = own.advice
 	}
 	if _, called := errors.AsType[*node.Error](err); !called {
-		text = strings.Join(strings.Fields(text), " ") // cobra's suggestions and joined errors have lines
+		mistake, suggestions, _ := strings.Cut(text, "Did you mean this?")        // cobra's words
+		if text = strings.Join(strings.Fields(mistake), " "); suggestions != "" { // joined errors have lines
+			advice = "Did you mean " + strings.Join(strings.Fields(suggestions), " or ") + "?\n" + advice
+		}
 	}
 	a.notef("wilco: %s", text)
 	for line := range strings.Lines(advice) {
 		a.notef("  %s", strings.TrimSuffix(line, "\n"))
 	}
 	return status
+}
+
+// plainError is the failure of a command that makes no call, and so has no ran.
+type plainError struct{ cause *node.Error }
+
+func (e plainError) Error() string        { return e.cause.Message }
+func (e plainError) Is(target error) bool { return e.cause.Is(target) }
+
+func plain(err error) error {
+	if e, ok := errors.AsType[*node.Error](err); ok && statusOf(err) != exitUsage {
+		return plainError{e}
+	}
+	return err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/wilco-p2p/wilco/internal/timespan"
+	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -111,4 +112,25 @@ func fillFromEnv(flags *pflag.FlagSet) (err error) {
 
 func envName(flag string) string {
 	return "WILCO_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// flagOr is a list from a flag, or else the one from the file.
+func flagOr(flag, file []string) []string {
+	if len(flag) > 0 {
+		return flag
+	}
+	return file
+}
+
+// oneOrMore is arguments for a command that requires one, and takes any number.
+func oneOrMore(cmd *cobra.Command, args []string) error {
+	return arguments(cmd, args[:min(len(args), 1)])
+}
+
+func parseID(text string) (node.ID, error) {
+	id, err := protocol.ParseID(text)
+	if err != nil {
+		return id, usageError{err}
+	}
+	return id, nil
 }

@@ -22,6 +22,7 @@ import (
 func (a *app) forwardCommand() *cobra.Command {
 	var f web.Forwarder
 	var listen string
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "forward PEER OP",
 		Short: "Make a peer's HTTP service, or A2A agent, appear on a local port",
@@ -35,7 +36,7 @@ Whoever can reach the port calls as this node. Pages from other sites are refuse
 		ValidArgsFunction: a.completePeerOp,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.Peer, f.Op, f.MaxBody = strings.TrimSpace(args[0]), args[1], a.maxBody()
-			return a.forward(cmd.Context(), &f, strings.TrimSpace(listen))
+			return a.forward(cmd.Context(), &f, strings.TrimSpace(listen), asJSON)
 		},
 	}
 	flags := cmd.Flags()
@@ -43,10 +44,11 @@ Whoever can reach the port calls as this node. Pages from other sites are refuse
 	flags.Var(words(&f.Hosts), "host", "a `NAME` by which clients address the port, beside localhost and IP addresses")
 	flags.Var(duration{&f.Timeout}, "timeout", "the deadline of each request, streams included (default: the operation's own)")
 	flags.BoolVar(&f.NoMessageKeys, "no-message-keys", false, "do not make an A2A message's ID its key, for clients that reuse IDs")
+	flags.BoolVar(&asJSON, "json", false, "print the URL as JSON")
 	return cmd
 }
 
-func (a *app) forward(ctx context.Context, f *web.Forwarder, listen string) error {
+func (a *app) forward(ctx context.Context, f *web.Forwarder, listen string, asJSON bool) error {
 	if err := (&gateway.Request{Peer: f.Peer, Op: f.Op}).Check(); err != nil {
 		return err
 	}
@@ -71,7 +73,10 @@ func (a *app) forward(ctx context.Context, f *web.Forwarder, listen string) erro
 		if !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
 			a.notef("wilco: warning: other machines can reach this port, and call %s as this node with no token", f.Op)
 		}
-		a.printf("forwarding http://%s to %s on %s", l.Addr(), f.Op, f.Peer)
+		url := "http://" + l.Addr().String()
+		if err := a.printResult(asJSON, map[string]string{"url": url}, "forwarding %s to %s on %s", url, f.Op, f.Peer); err != nil {
+			return err
+		}
 		return a.serveUntilDone(ctx, l, f)
 	})
 }
@@ -80,8 +85,8 @@ func (a *app) forward(ctx context.Context, f *web.Forwarder, listen string) erro
 // peer may yet start, or allow this node, so only a mistake in its name is an error.
 func (a *app) tryPeer(ctx context.Context, c *client, peer, op string) error {
 	pong, err := c.Ping(ctx, peer, 2*time.Second)
-	switch file, _ := a.loadConfig(); {
-	case file != nil && len(file.Node.Groups[peer].Members) > 0:
+	switch {
+	case len(a.membersOf(peer)) > 0:
 	case errors.Is(err, node.ErrBadRequest):
 		return err
 	case err != nil:

@@ -19,13 +19,9 @@ func TestHTTPScripts(t *testing.T) { testscript.Run(t, httpParams("http")) }
 // httpParams adds to the commands of TestScripts:
 //
 //	service VAR                  start an HTTP service that describes each request; set $VAR to its URL
-//	find VAR FILE REGEXP         await, and set $VAR to the first group
 //	request METHOD URL [BODY]    print the answer's status and body
 func httpParams(dir string) testscript.Params {
 	p := scriptParams(filepath.Join("testdata", dir))
-	p.Cmds["find"] = scriptCommand(3, func(ts *testscript.TestScript, args []string) {
-		ts.Setenv(args[0], await(ts, args[1], args[2], nil)[1])
-	})
 	p.Cmds["service"] = scriptCommand(1, func(ts *testscript.TestScript, args []string) {
 		service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			body, _ := io.ReadAll(r.Body)

@@ -29,11 +29,7 @@ func (a *app) idCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if asJSON {
-				return a.printJSON(self)
-			}
-			a.printf("%s", self.ID)
-			return nil
+			return a.printResult(asJSON, self, "%s", self.ID)
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with the addresses of a node that is serving")

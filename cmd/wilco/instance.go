@@ -8,6 +8,7 @@ import (
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
 	"github.com/wilco-p2p/wilco/node/monitor"
+	"github.com/wilco-p2p/wilco/transport"
 )
 
 // instance is a node with all that this program puts around it, whether it
@@ -51,4 +52,15 @@ func (in *instance) close() error {
 		errs = append(errs, f())
 	}
 	return errors.Join(errs...)
+}
+
+// startError says what to do about a node that did not start.
+func startError(err error) error {
+	switch {
+	case errors.Is(err, node.ErrBadRequest):
+		return usageError{err}
+	case errors.Is(err, transport.ErrCannotListen):
+		return advise(err, "Choose another address with --listen.")
+	}
+	return err
 }

@@ -60,14 +60,10 @@ func (a *app) invite(ctx context.Context, c *client, inv gateway.Invitation, asJ
 
 func (a *app) withdraw(ctx context.Context, c *client, asJSON bool) error {
 	count, err := c.WithdrawInvites(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case asJSON:
-		return a.printJSON(map[string]int{"withdrawn": count})
 	}
-	a.printf("tickets withdrawn: %d", count)
-	return nil
+	return a.printResult(asJSON, map[string]int{"withdrawn": count}, "tickets withdrawn: %d", count)
 }
 
 // printInvite is serve --invite.

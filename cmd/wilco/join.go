@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// maxTicketInput is more than any ticket, so that the node refuses what is cut off here.
+// maxTicketInput is more than any ticket, however it is spaced.
 const maxTicketInput = 129 << 10
 
 func (a *app) joinCommand() *cobra.Command {
@@ -29,13 +28,13 @@ func (a *app) joinCommand() *cobra.Command {
 		Args: oneOrMore,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if j.Ticket = strings.Join(args, ""); j.Ticket == "-" {
-				text, err := io.ReadAll(io.LimitReader(a.stdin, maxTicketInput))
+				text, err := a.readStdin(cmd.Context(), "ticket", maxTicketInput)
 				if err != nil {
 					return err
 				}
 				j.Ticket = string(text)
 			}
-			return a.withSavedPeers(cmd.Context(), func(c *client) error { return a.join(cmd.Context(), c, j, asJSON) })
+			return a.withDir(cmd.Context(), func(c *client) error { return a.join(cmd.Context(), c, j, asJSON) })
 		},
 	}
 	cmd.Flags().StringVar(&j.Name, "name", "", "save the peer under this `NAME`, and not the one that it suggests")

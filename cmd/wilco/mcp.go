@@ -26,6 +26,7 @@ an MCP client. Each run has a server process of its own on the peer, which ends 
 		Example:           `  wilco mcp office files`,
 		Args:              arguments,
 		ValidArgsFunction: a.completePeerOp,
+		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			return a.withClient(ctx, anyNode, func(c *client) error {

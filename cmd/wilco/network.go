@@ -1,15 +1,10 @@
 package main
 
 import (
-	"errors"
-	"slices"
-	"strings"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/wilco-p2p/wilco/node"
-	"github.com/wilco-p2p/wilco/transport"
 )
 
 // finding is where a node looks for peers, beyond the addresses that it has.
@@ -68,60 +63,4 @@ func (s *networkSettings) apply(cfg *node.Config) {
 	s.finding.apply(cfg)
 	cfg.Announce, cfg.Connect = flagOr(s.Announce, cfg.Announce), flagOr(s.Connect, cfg.Connect)
 	cfg.Relay, cfg.StayRelayed = s.Relay || cfg.Relay, s.StayRelayed || cfg.StayRelayed
-}
-
-// flagOr is a list from a flag, or else the one from the file.
-func flagOr(flag, file []string) []string {
-	if len(flag) > 0 {
-		return flag
-	}
-	return file
-}
-
-// startError says what to do about a node that did not start.
-func startError(err error) error {
-	switch {
-	case errors.Is(err, transport.ErrCannotListen):
-		return advise(err, "Choose another address with --listen.")
-	case errors.Is(err, node.ErrBadRequest):
-		return usageError{err}
-	}
-	return err
-}
-
-// isRelayed reports whether one of Node.Addrs is behind a relay.
-func isRelayed(addr string) bool { return strings.Count(addr, "@") > 1 }
-
-func (a *app) relayCommand() *cobra.Command {
-	s := &server{app: a}
-	s.Network.Relay = true
-	cmd := &cobra.Command{
-		Use:   "relay",
-		Short: "Run a meeting point for peers that cannot dial each other",
-		Long: `Run a relay, on a machine that all its peers can dial. They name it with --via. It joins
-only peers that it has allowed, both the caller and the one called, and cannot read what
-they say. Where their routers permit, they soon talk directly.
-
-Each flag may instead be set in the environment, as WILCO_LISTEN for --listen.`,
-		Example: "  wilco relay --announce relay.example.org:4710 --allow 12D3KooW… --allow 12D3KooW…",
-		Args:    arguments,
-		RunE:    s.runCommand,
-	}
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	s.addListenFlag(flags)
-	flags.Var(words(&s.Allow), "allow", "let `PEER` use the relay")
-	flags.BoolVar(&s.Invite, "invite", false, "print a ticket with which one peer can join, and use the relay")
-	s.Network.addAnnounceFlag(flags)
-	return cmd
-}
-
-// greetAsRelay says how to use a relay that listens at addrs.
-func (s *server) greetAsRelay(addrs []string) {
-	if addrs = slices.DeleteFunc(slices.Clone(addrs), isRelayed); len(addrs) > 0 {
-		s.printf("relaying; its peers add: --via %s", shellQuote(farthest(addrs)))
-	}
-	if !s.Invite && !s.allowsAnyone() {
-		s.notef("wilco: warning: nobody is allowed to use this relay; add --allow with what wilco id prints for each peer")
-	}
 }

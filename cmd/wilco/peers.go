@@ -3,11 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,7 +27,7 @@ func (a *app) peersCommand() *cobra.Command {
 		Long: `List this node's peers, after pinging each. Changes are saved in the node's directory,
 and apply at once to a node that is serving.`,
 		Example: "  wilco peers\n  wilco peers allow planner search summarize",
-		Args:    arguments,
+		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return p.list(cmd.Context()) },
 	}
 	cmd.PersistentFlags().BoolVar(&p.asJSON, "json", false, "print JSON")
@@ -45,6 +43,7 @@ and apply at once to a node that is serving.`,
 		Example:           "  wilco peers remove research",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
+		PreRunE:           a.takesOnePeer,
 		RunE:              p.changing(removePeer, p.checkRemoved),
 	}, &cobra.Command{
 		Use:               "allow PEER [OP]...",
@@ -52,6 +51,7 @@ and apply at once to a node that is serving.`,
 		Example:           "  wilco peers allow planner\n  wilco peers allow planner search " + node.OpInspect,
 		Args:              oneOrMore,
 		ValidArgsFunction: a.completePeer,
+		PreRunE:           a.takesOnePeer,
 		RunE:              p.changing(allowPeer, nil),
 	}, &cobra.Command{
 		Use:               "revoke PEER [OP]...",
@@ -59,14 +59,10 @@ and apply at once to a node that is serving.`,
 		Example:           "  wilco peers revoke planner\n  wilco peers revoke planner search",
 		Args:              oneOrMore,
 		ValidArgsFunction: a.completePeer,
+		PreRunE:           a.takesOnePeer,
 		RunE:              p.changing(revokePeer, p.checkRevoked),
 	})
 	return cmd
-}
-
-// oneOrMore is arguments for a command that requires one, and takes any number.
-func oneOrMore(cmd *cobra.Command, args []string) error {
-	return arguments(cmd, args[:min(len(args), 1)])
 }
 
 func addPeer(ctx context.Context, c *client, args []string) (gateway.Peer, error) {
@@ -109,7 +105,7 @@ func (p *peersCommand) changing(
 	check func(c *client, peer gateway.Peer, args []string) error,
 ) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		return p.withSavedPeers(cmd.Context(), func(c *client) error {
+		return p.withDir(cmd.Context(), func(c *client) error {
 			peer, err := change(cmd.Context(), c, args)
 			if err == nil && check != nil {
 				err = check(c, peer, args)
@@ -126,17 +122,6 @@ func (p *peersCommand) changing(
 			}
 			return nil
 		})
-	}
-}
-
-// withSavedPeers is withClient for a change that needs the directory. If a node
-// takes it meanwhile, the change goes through that node.
-func (a *app) withSavedPeers(ctx context.Context, use func(*client) error) error {
-	for begun := time.Now(); ; {
-		err := a.withClient(ctx, anyNode, use)
-		if !errors.Is(err, node.ErrDirHeld) || time.Since(begun) > turnWait || !pause(ctx, 50*time.Millisecond) {
-			return err
-		}
 	}
 }
 
@@ -195,10 +180,8 @@ func peerRow(p gateway.Peer) []any {
 	if p.State == node.PeerAlive {
 		rtt = fmt.Sprintf("%.2f ms", p.RTT)
 	}
-	if p.Relayed {
-		path = "relayed"
-	} else if p.Link != "" {
-		path = "direct"
+	if p.Relayed || p.Link != "" {
+		path = pathText(p.Relayed)
 	}
 	for i, op := range grants {
 		if slices.Contains(p.Configured, op) {

@@ -42,6 +42,7 @@ func (a *app) pingCommand() *cobra.Command {
 		Example:           "  wilco ping 12D3KooW…@10.0.0.7:4710\n  wilco ping research -c 1 --json",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
+		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p.peer = args[0]
 			return a.withClient(cmd.Context(), anyNode, func(c *client) error { return p.run(cmd.Context(), c) })
@@ -112,17 +113,14 @@ func (p *pinger) add(rtt float64) {
 }
 
 func standing(pong gateway.Pong) string {
-	path, trust := "direct", "does not trust us"
-	if pong.Relayed {
-		path = "relayed"
-	}
+	trust := "does not trust us"
 	if pong.Trusted {
 		trust = "trusts us"
 	}
 	if pong.Draining {
 		trust += ", shutting down"
 	}
-	return "(" + path + ", " + trust + ")"
+	return "(" + pathText(pong.Relayed) + ", " + trust + ")"
 }
 
 func (p *pinger) summarize() error {

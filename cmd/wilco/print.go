@@ -30,6 +30,15 @@ func (a *app) printJSON(v any) error {
 	return err
 }
 
+// printResult writes v as JSON, or else one line of text.
+func (a *app) printResult(asJSON bool, v any, format string, args ...any) error {
+	if asJSON {
+		return a.printJSON(v)
+	}
+	a.printf(format, args...)
+	return nil
+}
+
 // commandLine is a wilco command for this node, as one would type it.
 func (a *app) commandLine(command string, args ...string) string {
 	if a.homeFlag != "" {
@@ -78,4 +87,11 @@ type jsonLines struct{ io.Writer }
 func (j jsonLines) Write(record []byte) (int, error) {
 	_, err := fmt.Fprintln(j.Writer, safe.JSON(bytes.TrimSpace(record)))
 	return len(record), err
+}
+
+func pathText(relayed bool) string {
+	if relayed {
+		return "relayed"
+	}
+	return "direct"
 }

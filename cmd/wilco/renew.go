@@ -8,13 +8,12 @@ import (
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/dedup/postgres"
-	"github.com/wilco-p2p/wilco/node"
-	"github.com/wilco-p2p/wilco/node/gateway"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
 func (a *app) renewCommand() *cobra.Command {
 	var where string
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "renew",
 		Short: "Give a ledger that was restored from a backup a new ID",
@@ -30,13 +29,14 @@ The records are kept. Replicas that have the ledger open refuse all work until t
 				return err
 			}
 			id, err := a.renew(cmd.Context(), cmp.Or(where, env(envName("ledger")), file.Ledger))
-			if err == nil {
-				a.printf("the ledger's ID is now %v", id)
+			if err != nil {
+				return err
 			}
-			return err
+			return a.printResult(asJSON, map[string]any{"ledger": id}, "the ledger's ID is now %v", id)
 		},
 	}
 	cmd.Flags().StringVar(&where, "ledger", "", "`WHERE` it is: disk or postgres://… (default as for wilco serve)")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
@@ -45,9 +45,8 @@ func (a *app) renew(ctx context.Context, where string) (protocol.ID, error) {
 	case "postgres", "postgresql":
 		return postgres.Renew(ctx, where)
 	case "", "disk":
-		if api, err := gateway.Dial(ctx, a.home); err == nil {
-			api.Close()
-			return protocol.ID{}, advise(node.ErrDirHeld, "Stop the node in %s first.", a.home)
+		if err := a.checkNotServing(ctx, "Stop the node first."); err != nil {
+			return protocol.ID{}, err
 		}
 		return dedup.Renew(diskLedger(a.home), dedup.Options{})
 	}

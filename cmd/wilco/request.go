@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"log/slog"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,7 +43,7 @@ func (a *app) request(cmd *cobra.Command, f *requestFlags, args []string) (q gat
 		return q, err
 	}
 	if q.Body = []byte(args[2]); args[2] == "-" {
-		if q.Body, err = a.readStdin(cmd.Context()); err != nil {
+		if q.Body, err = a.readStdin(cmd.Context(), "body", a.maxBody()); err != nil {
 			return q, q.Unsent(err)
 		}
 	}
@@ -52,18 +51,18 @@ func (a *app) request(cmd *cobra.Command, f *requestFlags, args []string) (q gat
 }
 
 // readStdin stops one byte past the limit, which is enough to be refused.
-func (a *app) readStdin(ctx context.Context) ([]byte, error) {
+func (a *app) readStdin(ctx context.Context, what string, limit int) ([]byte, error) {
 	var body []byte
 	read := make(chan error, 1)
 	go func() {
 		var err error
-		body, err = io.ReadAll(io.LimitReader(a.stdin, int64(a.maxBody())+1))
+		body, err = io.ReadAll(io.LimitReader(a.stdin, int64(limit)+1))
 		read <- err
 	}()
 	select {
 	case err := <-read:
-		if err == nil && len(body) > a.maxBody() {
-			return nil, tooLarge(node.RanNo, "the body is over the limit of %d bytes", a.maxBody())
+		if err == nil && len(body) > limit {
+			return nil, tooLarge(node.RanNo, "the %s is over the limit of %d bytes", what, limit)
 		}
 		return body, err
 	case <-ctx.Done():
@@ -72,8 +71,8 @@ func (a *app) readStdin(ctx context.Context) ([]byte, error) {
 }
 
 func (a *app) maxBody() int {
-	if cfg, err := a.nodeConfig(slog.LevelError); err == nil && cfg.Limits.Body > 0 {
-		return cfg.Limits.Body
+	if file, err := a.loadConfig(); err == nil && file.Node.Limits.Body > 0 {
+		return file.Node.Limits.Body
 	}
 	return protocol.DefaultMaxBody
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -21,7 +22,7 @@ comes first. KIND is in for a peer's request to this node, and call or send for 
 		Example: "  wilco requests\n  wilco requests --json --limit 0",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withStores(cmd.Context(), func(c *client) error {
+			return a.withDir(cmd.Context(), func(c *client) error {
 				list, err := c.Requests(cmd.Context(), limit)
 				if err != nil {
 					return plain(err)
@@ -46,6 +47,7 @@ func (a *app) printRequests(list []gateway.RequestStatus) error {
 		a.notef("nothing is queued, running or interrupted")
 		return nil
 	}
+	names := a.namesByID()
 	rows := [][]any{{"ID", "KIND", "STATE", "AGE", "OPERATION", "PEER", "NOTE"}}
 	for _, s := range list {
 		note := ""
@@ -54,7 +56,7 @@ func (a *app) printRequests(list []gateway.RequestStatus) error {
 		} else if e != nil {
 			note = fmt.Sprintf("%s (ran: %s): %s", e.Code, e.Ran, e.Detail)
 		}
-		rows = append(rows, []any{s.ID, s.Direction, s.State, max(time.Since(s.Since), 0).Round(time.Second), s.Op, s.Peer, note})
+		rows = append(rows, []any{s.ID, s.Direction, s.State, max(time.Since(s.Since), 0).Round(time.Second), s.Op, cmp.Or(names[s.Peer], s.Peer), note})
 	}
 	if list[0].State == node.StateInterrupted || list[0].State == node.StateFailed {
 		defer a.notef("Check the effects of what was interrupted or failed, and then see wilco resolve --help")

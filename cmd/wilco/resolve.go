@@ -23,6 +23,7 @@ var decisions = []struct {
 
 func (a *app) resolveCommand() *cobra.Command {
 	var r node.Resolution
+	var asJSON bool
 	chosen := make([]bool, len(decisions))
 	cmd := &cobra.Command{
 		Use:   "resolve ID [TEXT|-]",
@@ -43,14 +44,14 @@ On the sender, retry or dismiss a send that failed. A TEXT of - is read from std
 			if err := a.readResolution(cmd.Context(), &r, args); err != nil {
 				return err
 			}
-			err := a.withStores(cmd.Context(), func(c *client) error { return plain(c.Resolve(cmd.Context(), r)) })
-			if errors.Is(err, node.ErrNotFound) {
+			err := a.withDir(cmd.Context(), func(c *client) error { return plain(c.Resolve(cmd.Context(), r)) })
+			switch {
+			case errors.Is(err, node.ErrNotFound):
 				return advise(err, "See what is unfinished: %s", a.commandLine("requests"))
+			case err != nil:
+				return err
 			}
-			if err == nil {
-				a.printf("%v is %s", r.ID, decisions[i].done)
-			}
-			return err
+			return a.printResult(asJSON, map[string]any{"id": r.ID, "decision": r.Decision}, "%v is %s", r.ID, decisions[i].done)
 		},
 	}
 	cmd.Flags().SortFlags = false
@@ -58,6 +59,7 @@ On the sender, retry or dismiss a send that failed. A TEXT of - is read from std
 		cmd.Flags().BoolVar(&chosen[i], string(d.decision), false, d.usage)
 	}
 	cmd.Flags().StringVar(&r.Caller, "caller", "", "the `PEER` whose request it is, if several have this ID")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }
 
@@ -67,7 +69,7 @@ func (a *app) readResolution(ctx context.Context, r *node.Resolution, args []str
 	}
 	text := []byte(args[1])
 	if args[1] == "-" {
-		text, err = a.readStdin(ctx)
+		text, err = a.readStdin(ctx, "text", a.maxBody())
 	}
 	if r.Decision == node.ResolveFailed {
 		r.Message = string(text)
@@ -75,17 +77,4 @@ func (a *app) readResolution(ctx context.Context, r *node.Resolution, args []str
 		r.Reply = text
 	}
 	return plain(err)
-}
-
-// plainError is the failure of a command that makes no call, and so has no ran.
-type plainError struct{ cause *node.Error }
-
-func (e plainError) Error() string        { return e.cause.Message }
-func (e plainError) Is(target error) bool { return e.cause.Is(target) }
-
-func plain(err error) error {
-	if e, ok := errors.AsType[*node.Error](err); ok && statusOf(err) != exitUsage {
-		return plainError{e}
-	}
-	return err
 }

@@ -3,7 +3,11 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -16,6 +20,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/wilco-p2p/wilco/transport"
 )
 
 func TestMain(m *testing.M) {
@@ -29,12 +35,14 @@ func TestMain(m *testing.M) {
 //	serve HOME ARGS...   start wilco serve on loopback, and wait until it is ready;
 //	                     set $HOME_ADDR to ID@host:port and $HOME_LISTEN to host:port,
 //	                     as $B_ADDR for b. It keeps its port when it is started again.
+//	reserve VAR          set $VAR to a host:port that nothing else takes while the script runs
 //	spawn NAME CMD...    start a process, with stdout in NAME.out and stderr in NAME.err;
 //	                     that of serve is named for its HOME
-//	signal NAME SIG      send it TERM, INT, KILL, STOP or CONT
+//	signal NAME SIG      send it TERM, INT, KILL, STOP or CONT; wait for KILL and STOP to take effect
 //	reap NAME [STATUS]   wait for it to exit, with that status if one is given
 //	await FILE REGEXP    wait until the file matches
 //	found VAR FILE REGEXP  await, and set $VAR to the first group
+//	until REGEXP CMD...  exec until stdout matches, for a command that gives up on a slow peer
 //	status N CMD...      exec, and require this exit status
 //	probe NAME PATH N [F] wait until a GET to its --api, with the token in file F, has status N
 func TestScripts(t *testing.T) {
@@ -61,8 +69,10 @@ func scriptParams(dir string) testscript.Params {
 			"found": scriptCommand(3, func(ts *testscript.TestScript, args []string) {
 				ts.Setenv(args[0], await(ts, args[1], args[2], nil)[1])
 			}),
-			"probe":  scriptCommand(3, scriptProbe),
-			"status": scriptCommand(2, scriptStatus),
+			"reserve": scriptCommand(1, func(ts *testscript.TestScript, args []string) { ts.Setenv(args[0], reservePort(ts)) }),
+			"until":   scriptCommand(2, scriptUntil),
+			"probe":   scriptCommand(3, scriptProbe),
+			"status":  scriptCommand(2, scriptStatus),
 		},
 	}
 }
@@ -96,12 +106,30 @@ func scriptServe(ts *testscript.TestScript, args []string) {
 	prefix := strings.ToUpper(name)
 	listen := ts.Getenv(prefix + "_LISTEN")
 	if listen == "" {
-		listen = "127.0.0.1:0"
+		listen = reservePort(ts)
 	}
 	scriptSpawn(ts, append([]string{name, "wilco", "serve", "--home", home, "--listen", listen}, args[1:]...))
 	found := await(ts, name+".out", `(?s)listening on (\w+@(\S+)).*\nready\n`, processOf(ts, name).exited)
 	ts.Setenv(prefix+"_ADDR", found[1])
 	ts.Setenv(prefix+"_LISTEN", found[2])
+}
+
+// reservePort keeps a port free for a node while that is down. The system picks no
+// port below 32768 by itself, and other scripts pass over one whose neighbour is held.
+func reservePort(ts *testscript.TestScript) string {
+	for range 100 {
+		port := 20_000 + 2*rand.N(6000)
+		neighbour, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port+1))
+		if err != nil {
+			continue
+		}
+		ts.Defer(func() { neighbour.Close() })
+		if addr := fmt.Sprint("127.0.0.1:", port); transport.TryListen(context.Background(), []string{addr}) == nil {
+			return addr
+		}
+	}
+	ts.Fatalf("no port is free")
+	return ""
 }
 
 func scriptSpawn(ts *testscript.TestScript, args []string) {
@@ -147,7 +175,14 @@ func scriptSignal(ts *testscript.TestScript, args []string) {
 	if !ok {
 		ts.Fatalf("unknown signal %s", args[1])
 	}
-	ts.Check(processOf(ts, args[0]).cmd.Process.Signal(sig))
+	p := processOf(ts, args[0])
+	switch ts.Check(p.cmd.Process.Signal(sig)); sig {
+	case syscall.SIGKILL:
+		<-p.exited
+	case syscall.SIGSTOP:
+		_, err := syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+		ts.Check(err)
+	}
 }
 
 func scriptReap(ts *testscript.TestScript, args []string) {
@@ -171,6 +206,16 @@ func scriptStatus(ts *testscript.TestScript, args []string) {
 	ts.Check(err)
 	if strconv.Itoa(got) != args[0] {
 		ts.Fatalf("the exit status is %d, not %s", got, args[0])
+	}
+}
+
+func scriptUntil(ts *testscript.TestScript, args []string) {
+	re, err := regexp.Compile("(?m)" + args[0])
+	ts.Check(err)
+	for begun := time.Now(); ts.Exec(args[1], args[2:]...) != nil || !re.MatchString(ts.ReadFile("stdout")); time.Sleep(100 * time.Millisecond) {
+		if time.Since(begun) > patience {
+			ts.Fatalf("its stdout never matched %s", args[0])
+		}
 	}
 }
 

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -23,6 +22,7 @@ either side, until it has a result or its time is up. A BODY of - is read from s
   wilco result $id --wait`,
 		Args:              arguments,
 		ValidArgsFunction: a.completePeerOp,
+		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			q, err := a.request(cmd, &flags, args)
 			if err != nil {
@@ -38,18 +38,14 @@ either side, until it has a result or its time is up. A BODY of - is read from s
 
 func (a *app) send(ctx context.Context, q gateway.Request, asJSON bool) error {
 	connected := false
-	err := a.withStores(ctx, func(c *client) error {
+	err := a.withDir(ctx, func(c *client) error {
 		connected = true
 		id, err := c.Send(ctx, q)
 		if err != nil {
 			return a.adviseOnSend(err)
 		}
 		a.noteIfNotServing(c)
-		if asJSON {
-			return a.printJSON(gateway.Receipt{ID: id})
-		}
-		a.printf("%v", id)
-		return nil
+		return a.printResult(asJSON, gateway.Receipt{ID: id}, "%v", id)
 	})
 	if !connected && statusOf(err) != exitUsage {
 		return q.Unsent(err)
@@ -70,22 +66,5 @@ func (a *app) adviseOnSend(err error) error {
 func (a *app) noteIfNotServing(c *client) {
 	if c.local != nil {
 		a.notef("wilco: it is on disk, but no node is running to deliver it; start one: %s", a.commandLine("serve"))
-	}
-}
-
-// withStores is withClient for the outbox and the ledger. A short-lived node
-// borrows them for each operation, and gives way to a wilco serve that starts.
-func (a *app) withStores(ctx context.Context, use func(*client) error) error {
-	for heldSince := (time.Time{}); ; {
-		err := a.withClient(ctx, anyNode, use)
-		if !errors.Is(err, node.ErrDirHeld) {
-			return err
-		}
-		if heldSince.IsZero() {
-			heldSince = time.Now()
-		}
-		if time.Since(heldSince) > turnWait || !pause(ctx, 50*time.Millisecond) {
-			return advise(err, "That node offers no local API. Use its own, or stop it first.")
-		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -58,7 +57,7 @@ func (s *server) run(ctx context.Context) (err error) {
 	if err := s.configure(); err != nil {
 		return err
 	}
-	if s.instance, err = s.hold(ctx); err != nil {
+	if err := s.inTurn(ctx, func() error { return s.hold(ctx) }); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.close()) }()
@@ -93,29 +92,18 @@ func (s *server) configure() (err error) {
 	return s.configureMonitor()
 }
 
-// hold opens the node, waiting out a short-lived one that has the directory.
-func (s *server) hold(ctx context.Context) (*instance, error) {
-	for begun := time.Now(); ; {
-		if api, err := gateway.Dial(ctx, s.home); err == nil {
-			api.Close()
-			return nil, advise(node.ErrDirHeld, "Stop the node in %s, or give this one another --home.", s.home)
-		}
-		in, err := s.openWithLedger(ctx)
-		if !errors.Is(err, node.ErrDirHeld) || time.Since(begun) > turnWait || !pause(ctx, 100*time.Millisecond) {
-			return in, err
-		}
+// hold opens the ledger and the node, which takes the directory.
+func (s *server) hold(ctx context.Context) (err error) {
+	if err := s.checkNotServing(ctx, "Stop the node, or give this one another --home."); err != nil {
+		return err
 	}
-}
-
-func (s *server) openWithLedger(ctx context.Context) (_ *instance, err error) {
 	if s.cfg.Ledger, err = openLedger(ctx, s.Ledger, &s.cfg); err != nil {
-		return nil, err
+		return err
 	}
-	in, err := s.open(s.cfg)
-	if err != nil && s.cfg.Ledger != nil {
+	if s.instance, err = s.open(s.cfg); err != nil && s.cfg.Ledger != nil {
 		_ = s.cfg.Ledger.Close() // it was never used
 	}
-	return in, err
+	return err
 }
 
 // start opens the API's sockets first, so that a handler that calls out finds
@@ -133,9 +121,7 @@ func (s *server) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.node.Start(ctx); errors.Is(err, node.ErrBadRequest) {
-		return usageError{err}
-	} else if err != nil {
+	if err := s.node.Start(ctx); err != nil {
 		return startError(err)
 	}
 	serveAPI()

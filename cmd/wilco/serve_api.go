@@ -91,7 +91,8 @@ func (s *server) apiToken() (token, source string, err error) {
 		token = strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
 	}
 	if len(token) < minAPIToken {
-		return "", "", usagef("the API token in %s has %d characters, and needs at least %d", source, len(token), minAPIToken)
+		return "", "", advise(usagef("the API token in %s has %d characters, and needs at least %d", source, len(token), minAPIToken),
+			"Give a longer one, or remove it to have one made.")
 	}
 	return token, source, nil
 }

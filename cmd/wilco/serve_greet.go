@@ -55,3 +55,6 @@ func farthest(addrs []string) string {
 	})
 	return addrs[max(i, 0)]
 }
+
+// isRelayed reports whether one of Node.Addrs is behind a relay.
+func isRelayed(addr string) bool { return strings.Count(addr, "@") > 1 }

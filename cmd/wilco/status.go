@@ -105,7 +105,7 @@ func breakerRows(s *monitor.Status) [][]any {
 func linkRows(s *monitor.Status) [][]any {
 	rows := [][]any{{"LINK TO", "ADDRESS", "RTT", "PATH"}}
 	for _, l := range s.Links {
-		path := cmp.Or(when(l.Relayed, "relayed"), "direct") + when(!l.Serves, ", only calls") + when(l.Draining, ", draining")
+		path := pathText(l.Relayed) + when(!l.Serves, ", only calls") + when(l.Draining, ", draining")
 		rows = append(rows, []any{s.Names.Of(l.Peer), l.Addr, monitor.Round(l.RTT), path})
 	}
 	return rows

@@ -9,7 +9,6 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/monitor"
-	"github.com/wilco-p2p/wilco/protocol"
 )
 
 func (a *app) traceCommand() *cobra.Command {
@@ -25,9 +24,9 @@ to the node that called them.`,
 		Example: "  wilco trace 5f0c9a7e41d2b8630a1f7c55e9d04b12\n  wilco trace 5f0c9a7e41d2b8630a1f7c55e9d04b12 --peer research --json",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			id, err := protocol.ParseID(args[0])
+			id, err := parseID(args[0])
 			if err != nil {
-				return usageError{err}
+				return err
 			}
 			return a.withClient(cmd.Context(), anyNode, func(c *client) error {
 				trace, err := c.Trace(cmd.Context(), id, peers...)
@@ -51,6 +50,7 @@ to the node that called them.`,
 
 func (a *app) addAlsoAsk(cmd *cobra.Command, peers *[]string) {
 	cmd.Flags().Var(words(peers), "peer", "ask `PEER` too, beside those that this node has called")
+	cmd.PreRunE = func(*cobra.Command, []string) error { return a.checkNoGroup(*peers...) }
 	_ = cmd.RegisterFlagCompletionFunc("peer", a.completePeer) // the flag exists
 }
 

@@ -75,8 +75,8 @@ func (s *stage) strike() error {
 	return errors.Join(errs...)
 }
 
-// start runs a new node in the agent's directory, on the port that it had
-// before. handle registers what it serves from its first moment.
+// start runs a new node in the agent's directory, on a new port: another program
+// may have the last one by now. handle registers what it serves from its first moment.
 func (a *agent) start(ctx context.Context, handle func()) (err error) {
 	if a.Node, err = node.New(a.cfg); err != nil {
 		return err
@@ -86,7 +86,6 @@ func (a *agent) start(ctx context.Context, handle func()) (err error) {
 		return err
 	}
 	a.addr = a.Addrs()[0]
-	a.cfg.Listen = []string{a.hostPort()}
 	return nil
 }
 
