@@ -75,8 +75,11 @@ func (f *flaky) handle(context.Context, *node.Request) ([]byte, error) {
 	return []byte("sunny"), nil
 }
 
+// cooldown is how long the breaker of its scene stays open.
+const cooldown = time.Second
+
 func breaker(ctx context.Context, s *stage) error {
-	const failures, cooldown = 5, time.Second
+	const failures = 5
 	var f flaky
 	s.research.Handle("rank", f.handle)
 	rank := func() error {
@@ -84,12 +87,20 @@ func breaker(ctx context.Context, s *stage) error {
 		return err
 	}
 	f.broken.Store(true)
+	var lastBegan time.Time
 	for range failures {
+		lastBegan = time.Now()
 		if err := rank(); !errors.Is(err, node.ErrFailed) {
 			return s.expect("a call to the broken operation", err, node.ErrFailed, node.RanYes)
 		}
 	}
-	if err := s.expect("after 5 failures in a row, the next call", rank(), node.ErrCircuitOpen, node.RanNo); err != nil {
+	// If the process stalls for a whole cool-down, the next call is a probe, which opens the breaker again.
+	var probes int64
+	began, err := time.Now(), rank()
+	for ; errors.Is(err, node.ErrFailed) && time.Since(lastBegan) >= cooldown; probes++ {
+		lastBegan, began, err = began, time.Now(), rank()
+	}
+	if err := s.expect("after 5 failures in a row, the next call", err, node.ErrCircuitOpen, node.RanNo); err != nil {
 		return err
 	}
 	f.broken.Store(false)
@@ -100,7 +111,7 @@ func breaker(ctx context.Context, s *stage) error {
 		return err
 	}
 	s.say("research is mended; after the cool-down one probe succeeds, and closes the breaker")
-	return s.verify(count{"executions", f.executions.Load(), failures + 1})
+	return s.verify(count{"executions", f.executions.Load(), failures + probes + 1})
 }
 
 func fallback(ctx context.Context, s *stage) error {
