@@ -36,6 +36,7 @@ func TestTheOtherLanguagesConform(t *testing.T) {
 }
 
 func TestEveryPairOfLanguagesSurvivesACut(t *testing.T) {
+	t.Parallel()
 	for caller := range testees {
 		var pairs sync.WaitGroup // They mostly wait, so more run at once than t.Parallel would allow.
 		for receiver := range testees {
@@ -48,5 +49,6 @@ func TestEveryPairOfLanguagesSurvivesACut(t *testing.T) {
 }
 
 func TestAChainOfLanguagesSharesDeadlineTraceAndCancel(t *testing.T) {
+	t.Parallel()
 	testChain(t, testees["python"], testees["go"], testees["typescript"])
 }

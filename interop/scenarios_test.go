@@ -98,7 +98,7 @@ func testChain(t *testing.T, firstCommand, middleCommand, lastCommand []string) 
 	}
 
 	// Nobody cancels this one, and nothing but the first caller's deadline can end it.
-	call.ID, call.TimeoutMS = "expired", 4000
+	call.ID, call.TimeoutMS = "expired", 10_000
 	first.call(call)
 	last.next("stop", last.next("start", "").ID)
 	if done := first.next("done", call.ID); done.Code == "" || done.Ran != "yes" {

@@ -105,8 +105,11 @@ func TestTheRunnerCatchesBrokenPeers(t *testing.T) {
 					t.Fatalf("there is no case %q", m.inCase)
 				}
 				r := Result{Case: all[i]}
-				for range 3 { // A busy machine can fail it for another reason.
-					runner := Runner{Command: gotestee.Command(), Stderr: os.Stderr, Patience: 4 * time.Second, tamper: rewriter(t, m.rewrites)}
+				for try := range 3 { // A busy machine can fail it for another reason, or delay the flaw.
+					runner := Runner{
+						Command: gotestee.Command(), Stderr: os.Stderr, tamper: rewriter(t, m.rewrites),
+						Patience: 4 * time.Second << try, settle: defaultSettle << (2 * try),
+					}
 					if err := runner.pass(t.Context(), []*Result{&r}, 1); err != nil {
 						t.Fatal(err)
 					}

@@ -124,7 +124,7 @@ func (p *play) accept(name string, list args) error {
 
 // unheard expects that the testee has said HELLO on no new connection.
 func (p *play) unheard(name string) error {
-	ctx, cancel := context.WithTimeout(p.ctx, settleTime)
+	ctx, cancel := context.WithTimeout(p.ctx, p.settle)
 	defer cancel()
 	if _, err := p.pickUp(ctx, name); err == nil {
 		return errors.New("it sent HELLO")

@@ -13,9 +13,6 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// settleTime is how long the runner waits to see that something does not happen.
-const settleTime = 250 * time.Millisecond
-
 var errLate = errors.New("it did not come in time")
 
 // An expectation is a step that reads frames or events.
@@ -68,7 +65,7 @@ func (e expectation[T]) never() error {
 		return err
 	}
 	if end.IsZero() {
-		end = time.Now().Add(settleTime)
+		end = time.Now().Add(e.play.settle)
 	}
 	ctx, cancel := context.WithDeadline(e.play.ctx, end)
 	defer cancel()

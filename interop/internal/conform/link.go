@@ -40,7 +40,7 @@ type link struct {
 	greet   sync.Once
 	muted   atomic.Bool
 
-	writing sync.Mutex // orders frames on control
+	writing sync.Mutex // held from reading the stamp of a frame for control to writing it
 	control *quic.Stream
 
 	// Only the case's own goroutine uses these.
@@ -158,13 +158,18 @@ func (l *link) receive(f *frame, bulk bool) error {
 		}
 	})
 	if ping, ok := f.Header.(*protocol.Ping); ok && !l.muted.Load() {
-		_, stamp, _ := l.latest()
-		// A link that has closed is for the case to judge.
-		if b, err := l.encode(&frame{Header: &protocol.Pong{Nonce: ping.Nonce, Stamp: stamp}}, nil); err == nil {
-			_ = l.writeControl(b)
-		}
+		l.answer(ping)
 	}
 	return nil
+}
+
+func (l *link) answer(ping *protocol.Ping) {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	_, stamp, _ := l.latest()
+	if b, err := l.encode(&frame{Header: &protocol.Pong{Nonce: ping.Nonce, Stamp: stamp}}, nil); err == nil {
+		_ = l.write(l.control, b) // A link that has closed is for the case to judge.
+	}
 }
 
 // encode returns the bytes of a frame that is about to be sent.
@@ -175,12 +180,6 @@ func (l *link) encode(f *frame, extra []byte) ([]byte, error) {
 		return nil, nil
 	}
 	return f.encode(extra)
-}
-
-func (l *link) writeControl(b []byte) error {
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	return l.write(l.control, b)
 }
 
 func (l *link) write(stream *quic.Stream, b []byte) error {

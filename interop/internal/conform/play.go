@@ -24,6 +24,7 @@ import (
 type play struct {
 	*Case
 	patience   time.Duration
+	settle     time.Duration
 	tamper     tamperFunc
 	testee     *testee.Process
 	identities map[string]plain.Identity
@@ -54,7 +55,7 @@ func (r *Runner) newPlay(c *Case) (*play, error) {
 		return nil, err
 	}
 	p := &play{
-		Case: c, patience: r.Patience, tamper: r.tamper, socket: socket, transport: &quic.Transport{Conn: socket},
+		Case: c, patience: r.Patience, settle: r.settle, tamper: r.tamper, socket: socket, transport: &quic.Transport{Conn: socket},
 		identities: map[string]plain.Identity{}, vars: vars{}, links: map[string]*link{},
 	}
 	for _, name := range []string{"caller", "friend", "stranger", "receiver"} {

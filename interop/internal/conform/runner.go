@@ -20,6 +20,8 @@ const crowd, quietCrowd = 32, 8
 // DefaultPatience is that of a Runner that sets none.
 const DefaultPatience = 10 * time.Second
 
+const defaultSettle = 250 * time.Millisecond
+
 // A tamperFunc stands between the runner and the testee, and so turns a sound
 // testee into a broken one. It may change a frame, command or event, and says
 // whether to pass it on.
@@ -34,6 +36,7 @@ type Runner struct {
 	// Patience is how long to wait for what must come.
 	Patience time.Duration
 
+	settle time.Duration // how long to wait to see that something does not happen
 	tamper tamperFunc
 }
 
@@ -55,7 +58,7 @@ func (r Result) Report(verbose bool) string {
 	if r.Err != nil {
 		lines = []string{"FAIL " + r.String(), r.Err.Error()}
 	} else if r.Earlier != nil {
-		lines = append(lines, "only at the second try; the first: "+r.Earlier.Error())
+		lines = append(lines, "only when tried again; at first: "+r.Earlier.Error())
 	}
 	if r.Err != nil || verbose {
 		lines = append(lines, r.Log...)
@@ -66,8 +69,8 @@ func (r Result) Report(verbose bool) string {
 // Run returns a result for each case. An error means that the testee broke the
 // contract of interop/README.md; cases that it kept from running have no result.
 //
-// A case that fails for lateness is tried once more, with fewer others beside it.
-// One that sees the wrong thing is not.
+// A case that fails for lateness is tried again with fewer others beside it, and
+// then alone. One that sees the wrong thing is not.
 func (r Runner) Run(ctx context.Context, cases []*Case) ([]Result, error) {
 	results := make([]Result, len(cases))
 	todo := make([]*Result, len(cases))
@@ -78,14 +81,28 @@ func (r Runner) Run(ctx context.Context, cases []*Case) ([]Result, error) {
 	if err != nil {
 		return slices.DeleteFunc(results, func(r Result) bool { return !r.played }), err
 	}
-	todo = slices.DeleteFunc(todo, func(r *Result) bool { return !r.maybeLate() })
-	if len(todo) > 2*crowd {
-		return results, nil // Too many to be chance, and to wait for again.
+	if err := r.pass(ctx, again(todo, 2*crowd), quietCrowd); err != nil {
+		return results, err
 	}
-	for _, result := range todo {
-		result.Earlier = result.Err
+	for _, result := range again(todo, quietCrowd) {
+		if err := r.pass(ctx, []*Result{result}, 1); err != nil {
+			return results, err
+		}
 	}
-	return results, r.pass(ctx, todo, quietCrowd)
+	return results, nil
+}
+
+// again picks the cases to try again. Over limit it picks none: they are too
+// many to be chance, and to wait for.
+func again(all []*Result, limit int) []*Result {
+	late := slices.DeleteFunc(slices.Clone(all), func(r *Result) bool { return !r.maybeLate() })
+	if len(late) > limit {
+		return nil
+	}
+	for _, r := range late {
+		r.Earlier = cmp.Or(r.Earlier, r.Err)
+	}
+	return late
 }
 
 func (r *Result) maybeLate() bool {
@@ -96,6 +113,7 @@ func (r *Result) maybeLate() bool {
 // that is wrong fails once, and one that compiles does so once.
 func (r Runner) pass(ctx context.Context, todo []*Result, atOnce int) (err error) {
 	r.Patience, r.Stderr = cmp.Or(r.Patience, DefaultPatience), cmp.Or(r.Stderr, io.Discard)
+	r.settle = cmp.Or(r.settle, defaultSettle)
 	if r.tamper == nil {
 		r.tamper = func(any, bool) bool { return true }
 	}

@@ -81,12 +81,14 @@ func (l *link) build(name string, list args) ([]byte, error) {
 }
 
 func (l *link) send(name string, list args) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
 	b, err := l.build(name, list)
 	if err != nil {
 		return err
 	}
 	l.play.acted = time.Now()
-	return l.writeControl(b)
+	return l.write(l.control, b)
 }
 
 // bulk sends a frame on a stream of its own.

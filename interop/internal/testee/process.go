@@ -18,7 +18,8 @@ import (
 
 const (
 	startTimeout = 2 * time.Minute // long enough for `go run` to compile
-	exitTimeout  = 10 * time.Second
+	exitTimeout  = time.Minute
+	drainTimeout = 10 * time.Second // for its last output, once it has exited
 	maxLine      = 64 << 20
 )
 
@@ -76,7 +77,7 @@ func (p *Process) launch(ctx context.Context, command []string, stderr io.Writer
 	ctx, p.kill = context.WithCancel(ctx)
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...) //nolint:gosec // Running the user's command is the point.
 	stdout, w := io.Pipe()
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w, stderr, time.Second
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w, stderr, drainTimeout
 	if p.stdin, err = cmd.StdinPipe(); err == nil {
 		err = cmd.Start()
 	}
