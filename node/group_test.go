@@ -121,6 +121,14 @@ func TestAGroupSpreadsItsLoadOverTheMembersThatAreUp(t *testing.T) {
 	})
 }
 
+func TestWhatTakesOnePeerNamesAGroupsMembers(t *testing.T) {
+	withReplicas(t, false, takes(0), func(t *testing.T, r *replicas) {
+		if _, err := r.a.Node().Ping(t.Context(), "g"); err == nil || !strings.Contains(err.Error(), "name a member: r0, r1, r2") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
 func TestAGroupAvoidsAMemberThatFailsOrIsBusy(t *testing.T) {
 	w := func(_ context.Context, member string) error {
 		return map[string]error{"r0": errors.New("it broke"), "r1": node.TryLater(time.Minute)}[member]

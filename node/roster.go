@@ -16,6 +16,7 @@ import (
 // Once published it is immutable, but for its cache: a change makes a new one.
 type roster struct {
 	givenNames map[string]transport.Address
+	groups     map[string]Group
 	given      grants // will be given again at the next start
 	standing   grants // given, and not revoked since
 	saved      saved.File
@@ -81,7 +82,7 @@ func (r *roster) merge() {
 }
 
 func (r *roster) configure(cfg *Config) (err error) {
-	r.givenNames = map[string]transport.Address{}
+	r.givenNames, r.groups = map[string]transport.Address{}, cfg.Groups
 	for name, text := range cfg.Peers {
 		if r.givenNames[name], err = transport.ParseAddress(text); err != nil {
 			return fmt.Errorf("peer %q: %w", name, err)
@@ -121,7 +122,9 @@ func (r *roster) address(peer string) (transport.Address, error) {
 		}
 	}
 	addr, err := transport.ParseAddress(peer)
-	if err != nil && !strings.ContainsAny(peer, "@/") {
+	if g, ok := r.groups[name]; ok && err != nil {
+		err = fmt.Errorf("%q is a group, and this takes one peer; name a member: %s", name, strings.Join(g.Members, ", "))
+	} else if err != nil && !strings.ContainsAny(peer, "@/") {
 		err = fmt.Errorf("%q is neither a saved name nor a peer ID; a peer may also be ID@host:port", peer)
 	}
 	if len(addr.Addrs) == 0 {
