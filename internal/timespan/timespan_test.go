@@ -8,8 +8,8 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	for text, want := range map[string]time.Duration{"1.5": 1500 * time.Millisecond, " 1H30M\r": 90 * time.Minute, "0": 0, "-1s": 0, "inf": 0} {
-		if got, _ := timespan.Parse(text); got != want {
+	for text, want := range map[string]time.Duration{"1.5": 1500 * time.Millisecond, "1H30M": 90 * time.Minute, "0": 0, "-1s": 0, "inf": 0} {
+		if got, _ := timespan.Parse(" " + text + "\r"); got != want {
 			f.Errorf("%q is %v, not %v", text, got, want)
 		}
 		f.Add(text)

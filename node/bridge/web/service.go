@@ -79,6 +79,9 @@ func (s *Service) Handle(ctx context.Context, call *node.Request) ([]byte, error
 		return nil, s.failure(ctx, call, sent, err)
 	}
 	defer done()
+	if forwarded(call) {
+		s.adapt(res)
+	}
 	var reply []byte
 	switch {
 	case res.StatusCode == http.StatusTooManyRequests:
@@ -86,9 +89,9 @@ func (s *Service) Handle(ctx context.Context, call *node.Request) ([]byte, error
 	case res.StatusCode < http.StatusOK:
 		return nil, fmt.Errorf("the service answered HTTP %d, which cannot be carried", res.StatusCode)
 	case res.StatusCode == http.StatusUnauthorized && call.Meta[metaKeyed] != "":
-		return nil, challenge(s.adapt(res))
+		return nil, challenge(res)
 	case forwarded(call):
-		reply, err = relay(call, encodeHead(s.adapt(res)), res)
+		reply, err = relay(call, encodeHead(res), res)
 	case res.StatusCode < http.StatusMultipleChoices:
 		reply, err = relay(call, new(bytes.Buffer), res)
 	default:

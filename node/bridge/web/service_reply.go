@@ -17,7 +17,7 @@ import (
 const maxExcerpt = 1 << 10
 
 // adapt makes the headers of res fit for a forwarded port.
-func (s *Service) adapt(res *http.Response) *http.Response {
+func (s *Service) adapt(res *http.Response) {
 	scrub(res.Header, ours)
 	for _, name := range []string{"Location", "Content-Location"} {
 		for i, reference := range res.Header[name] {
@@ -27,7 +27,6 @@ func (s *Service) adapt(res *http.Response) *http.Response {
 	if s.base.prefix != "" {
 		res.Header.Set(headerBase, s.base.prefix)
 	}
-	return res
 }
 
 // relay returns head and a short body as the reply. Any other it streams, each
