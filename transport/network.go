@@ -25,7 +25,11 @@ type Network interface {
 type system struct{}
 
 func (system) ListenUDP(local netip.AddrPort) (net.PacketConn, error) {
-	return net.ListenPacket("udp"+ipVersion(local.Addr()), local.String())
+	c, err := net.ListenUDP("udp"+ipVersion(local.Addr()), net.UDPAddrFromAddrPort(local))
+	if err != nil {
+		return nil, err
+	}
+	return offload(c), nil
 }
 
 func (system) ListenTCP(local netip.AddrPort) (net.Listener, error) {
