@@ -152,7 +152,7 @@ func (h *Host) start() (err error) {
 	if h.quic, err = newQUICCarrier(c.Identity, c.Network, h.sockets.udp); err != nil {
 		return err
 	}
-	if h.tcp, err = newTCPCarrier(c.Identity, c.Network); err != nil {
+	if h.tcp, err = newTCPCarrier(c.Identity, c.Network, &h.batches); err != nil {
 		return err
 	}
 	if c.Relay {

@@ -73,6 +73,9 @@ const (
 	maxLanes      = 16
 	laneIdle      = 5 * time.Second
 
+	tlsRecord   = 16 << 10
+	maxGathered = 256 << 10 // of records, for one write to TCP
+
 	readBuffer = 16 << 10
 	// A body gets firstAllocation bytes on trust, and after that at most
 	// allocationGrowth times what has arrived.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -24,9 +25,10 @@ type tcpCarrier struct {
 	// handshakes are the inbound ones under way. A new one ends the oldest when
 	// there are too many, so idle sockets cannot keep anyone out.
 	handshakes *lru.Cache[net.Conn, context.CancelFunc]
+	buffers    *sync.Pool
 }
 
-func newTCPCarrier(identity *Identity, network Network) (*tcpCarrier, error) {
+func newTCPCarrier(identity *Identity, network Network, buffers *sync.Pool) (*tcpCarrier, error) {
 	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: newMuxer()}}
 	security, err := libp2ptls.New(libp2ptls.ID, identity.key, muxers)
 	if err != nil {
@@ -37,11 +39,10 @@ func newTCPCarrier(identity *Identity, network Network) (*tcpCarrier, error) {
 		return nil, err
 	}
 	handshakes, err := lru.NewWithEvict(maxTCPHandshakes, func(_ net.Conn, cancel context.CancelFunc) { cancel() })
-	return &tcpCarrier{network, up, handshakes}, err
+	return &tcpCarrier{network, up, handshakes, buffers}, err
 }
 
 func newMuxer() *yamux.Transport {
-	const tlsRecord = 16 << 10
 	muxer := *yamux.DefaultTransport
 	// On a slow path yamux's pings and writes wait behind a large body, and it
 	// would give up on a healthy peer. The link is the only judge of that.
@@ -71,6 +72,9 @@ func (t *tcpCarrier) accept(ctx context.Context, raw net.Conn) (conn, error) {
 }
 
 func (t *tcpCarrier) upgrade(ctx context.Context, raw net.Conn, dir network.Direction, id PeerID) (conn, error) {
+	if _, ok := raw.(*net.TCPConn); ok {
+		raw = newGatherer(raw, t.buffers)
+	}
 	wrapped, ok := raw.(manet.Conn) // A circuit is one already.
 	if !ok {
 		var err error
