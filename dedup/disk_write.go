@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"context"
+	"runtime"
 	"time"
 )
 
@@ -59,6 +60,7 @@ func (d *disk) keepWriting() {
 			continue
 		case <-timer.C:
 		case <-d.urgent:
+			runtime.Gosched() // Claims that are ready to run share this sync.
 		case <-d.closing:
 			d.write(nil)
 			return

@@ -41,10 +41,11 @@ type Options struct {
 
 // DB is an open database. It is safe for concurrent use, even with Close.
 type DB struct {
-	dir   directory
-	guard *guard
-	lock  *pebble.Lock
-	room  headroom
+	dir     directory
+	guard   *guard
+	lock    *pebble.Lock
+	room    headroom
+	cursors cursors
 
 	mu sync.RWMutex // held for reading while db is in use
 	db *pebble.DB
@@ -97,8 +98,7 @@ func (d *DB) Damaged(cause error) error { return d.dir.damaged(cause) }
 // Get passes key's value, if there is one, to read, which must not keep it.
 func (d *DB) Get(key []byte, read func(value []byte) error) (found bool, err error) {
 	err = d.use(func(db *pebble.DB) error {
-		// Pebble's own Get skips the filters of the last level, which holds most keys.
-		it, err := db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+		it, err := d.cursors.take(db)
 		if err != nil {
 			return err
 		}
@@ -108,7 +108,7 @@ func (d *DB) Get(key []byte, read func(value []byte) error) (found bool, err err
 				err = read(value)
 			}
 		}
-		return errors.Join(err, it.Close())
+		return errors.Join(err, d.cursors.give(it))
 	})
 	return found, err
 }
@@ -141,6 +141,7 @@ func (d *DB) Commit(fill func(*pebble.Batch) error) error {
 		err := fill(batch)
 		if err == nil {
 			err = batch.Commit(pebble.Sync)
+			d.cursors.expire()
 		}
 		return errors.Join(err, batch.Close())
 	})
@@ -183,6 +184,7 @@ func (d *DB) Room() error {
 // writes push them out. It rewrites the live ones, and may wait as Commit does.
 func (d *DB) Reclaim(from, to []byte) {
 	err := d.use(func(db *pebble.DB) error { return db.Compact(context.Background(), from, to, false) })
+	d.cursors.expire()
 	if err != nil {
 		d.dir.Logger.Warn("cannot reclaim space", "error", err)
 	}
@@ -201,6 +203,7 @@ func (d *DB) Close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.db != nil {
+		d.cursors.expire()
 		err = errors.Join(err, d.db.Close())
 	}
 	if d.lock != nil {

@@ -58,6 +58,24 @@ func holds(t *testing.T, db *kv.DB, want ...string) {
 	}
 }
 
+func TestGetSeesEachCommitAsSoonAsItReturns(t *testing.T) {
+	db := open(t, vfs.NewMem())
+	var writers sync.WaitGroup
+	for _, key := range []string{"a", "b", "c", "d"} {
+		writers.Go(func() {
+			for want := range byte(100) {
+				var got []byte
+				committed := db.Commit(set(key, []byte{want}))
+				_, err := db.Get([]byte(key), func(value []byte) error { got = slices.Clone(value); return nil })
+				if committed != nil || err != nil || !slices.Equal(got, []byte{want}) {
+					t.Errorf("%s is %v, not %d (%v, %v)", key, got, want, committed, err)
+				}
+			}
+		})
+	}
+	writers.Wait()
+}
+
 func TestPowerLossAtAnyWriteLeavesADirectoryThatOpens(t *testing.T) {
 	disk, rng := kvtest.NewDisk(), rand.New(rand.NewPCG(1, 2))
 	var mu sync.Mutex
