@@ -129,8 +129,22 @@ func (r *reader) explain(text []byte, err error) error {
 		e.Key = at.String()
 	} else if want := wanted(at); want != "" && isMismatch(e.Problem) {
 		e.Problem = "it must be " + want
+	} else if unseen := unseenCause(text, line); unseen != "" {
+		e.Problem += "; " + unseen
 	}
 	return e
+}
+
+// unseenCause names what an editor hides in a line, and TOML forbids.
+func unseenCause(text []byte, line int) string {
+	lines := bytes.Split(text, []byte("\n"))
+	switch text = bytes.TrimSuffix(lines[min(line, len(lines))-1], []byte("\r")); {
+	case bytes.ContainsRune(text, '\r'):
+		return "lines end in CR alone: save the file with LF or CRLF"
+	case bytes.ContainsRune(text, '\u00a0'):
+		return "this line has a no-break space: type a plain one"
+	}
+	return ""
 }
 
 // mention is a use of an operation's name.

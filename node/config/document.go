@@ -112,4 +112,6 @@ type limits struct {
 	Hops         *int `toml:"hops"`
 	Timeout      any  `toml:"timeout"`
 	KeyRetention any  `toml:"key_retention"`
+	Sends        *int `toml:"sends"`
+	OutboxBytes  any  `toml:"outbox_bytes"`
 }

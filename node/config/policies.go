@@ -2,12 +2,7 @@ package config
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
-	"path/filepath"
 	"strings"
-
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/transport"
@@ -129,40 +124,6 @@ func (r *reader) fallbacks(list key, all []fallback) (out []node.Fallback) {
 		}
 	}
 	return out
-}
-
-// schema compiles a JSON Schema, given in place or as the name of its file.
-func (r *reader) schema(k key, given *string) func([]byte) error {
-	if given == nil {
-		return nil
-	}
-	source := strings.TrimSpace(*given)
-	text, err := []byte(source), error(nil)
-	if !strings.HasPrefix(source, "{") {
-		if !filepath.IsAbs(source) {
-			source = filepath.Join(filepath.Dir(r.path), source)
-		}
-		text, err = readText(source)
-	}
-	var schema jsonschema.Schema
-	if err == nil {
-		err = json.Unmarshal(text, &schema)
-	}
-	var resolved *jsonschema.Resolved
-	if err == nil {
-		resolved, err = schema.Resolve(nil) // with no loader, it fetches nothing
-	}
-	r.check(k, err)
-	return func(reply []byte) error {
-		var value any
-		if err := json.Unmarshal(reply, &value); err != nil {
-			return fmt.Errorf("the reply is not JSON: %w", err)
-		}
-		if err := resolved.Validate(value); err != nil {
-			return fmt.Errorf("the reply does not fit its schema: %w", err)
-		}
-		return nil
-	}
 }
 
 func (r *reader) breaker(k key, b *breaker) node.Breaker {

@@ -201,6 +201,7 @@ func (r *reader) readLimits() {
 		Body: r.size(k.at("body"), l.Body), Hops: r.count(k.at("hops"), l.Hops, 1),
 		PeerBytes: r.size(k.at("peer_bytes"), l.PeerBytes), NodeBytes: r.size(k.at("node_bytes"), l.NodeBytes),
 		Timeout: r.duration(k.at("timeout"), l.Timeout), KeyRetention: r.duration(k.at("key_retention"), l.KeyRetention),
+		Sends: r.count(k.at("sends"), l.Sends, 1), OutboxBytes: int64(r.size(k.at("outbox_bytes"), l.OutboxBytes)),
 	}
 	if len(r.mistakes) == 0 {
 		r.check(k.at("body"), out.Check())

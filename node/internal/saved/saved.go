@@ -117,6 +117,9 @@ func parse(text []byte) (File, error) {
 		strict.DisallowUnknownFields()
 		err = strict.Decode(new(document))
 	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		err = fmt.Errorf("line %d is not valid JSON: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+	}
 	switch {
 	case doc.Version > version:
 		return File{}, fmt.Errorf("its format is version %d, and this program reads version %d", doc.Version, version)

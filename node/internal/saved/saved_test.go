@@ -44,6 +44,7 @@ func TestDamageIsNamed(t *testing.T) {
 		sample[:40]:                  "unexpected end",
 		edit(`: 1`, `: 2, "new": 1`): "version 2",
 		edit("grants", "grant"):      `"grant"`,
+		"{\n\n'version'":             "line 3",
 		edit("Research", "-x"):       "cannot be a name",
 		edit("4710", "99999"):        "port",
 		edit(`"b"`, `"b c"`):         "b c",
