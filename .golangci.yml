@@ -52,7 +52,7 @@ linters:
             - { pkg: github.com/wilco-p2p/wilco/node, desc: the runner shares nothing with what it tests }
             - { pkg: github.com/wilco-p2p/wilco/transport, desc: the runner shares nothing with what it tests }
         lean-node:
-          files: ["**/node/*.go", "**/node/internal/policy/**", "**/node/outbox/**", "**/dedup/*.go", "**/transport/**", "!$test"]
+          files: ["**/node/*.go", "**/node/internal/policy/**", "**/node/internal/outbox/**", "**/dedup/*.go", "**/transport/**", "!$test"]
           deny:
             - { pkg: github.com/jackc/pgx, desc: importing node must link no database driver }
             - { pkg: github.com/modelcontextprotocol, desc: importing node must link no MCP SDK }

@@ -8,7 +8,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -32,18 +31,6 @@ func (h handlerContext) Value(key any) any {
 		return h.run
 	}
 	return h.run.context().Value(key)
-}
-
-// HandlerContext returns the context of a request that is running here, for
-// work done on its behalf outside its handler, such as by a child process.
-func (n *Node) HandlerContext(caller string, id ID) (context.Context, bool) {
-	r := n.runs.find(dedup.Key{Caller: caller, ID: id})
-	if r == nil {
-		return nil, false
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return handlerContext{r}, r.stage == started
 }
 
 type runContext struct {

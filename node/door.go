@@ -16,9 +16,9 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
-// OpJoin is the operation by which a stranger redeems a ticket. Its body is the
+// opJoin is the operation by which a stranger redeems a ticket. Its body is the
 // ticket's proof and then a suggested name, and its reply the name that was saved.
-const OpJoin = protocol.ReservedPrefix + "join"
+const opJoin = protocol.ReservedPrefix + "join"
 
 const (
 	proofSize   = sha256.Size
@@ -34,7 +34,7 @@ const (
 // ticket away before the ledger, so that strangers can write nothing there.
 type door struct {
 	node *Node
-	// open registers OpJoin, which a node that has never invited does not have.
+	// open registers opJoin, which a node that has never invited does not have.
 	open     func()
 	knockers *lru.Cache[transport.PeerID, *rate.Limiter]
 }
@@ -42,7 +42,7 @@ type door struct {
 func (d *door) init(n *Node) {
 	d.node = n
 	d.knockers, _ = lru.New[transport.PeerID, *rate.Limiter](maxKnockers) // fails only for a size below 1
-	d.open = sync.OnceFunc(func() { n.Handle(OpJoin, d.redeem, Idempotent(), DefaultTimeout(joinTimeout)) })
+	d.open = sync.OnceFunc(func() { n.Handle(opJoin, d.redeem, Idempotent(), DefaultTimeout(joinTimeout)) })
 	if d.hears(0) {
 		d.open()
 	}

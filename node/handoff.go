@@ -51,13 +51,13 @@ func (n *Node) Inherit(handoff string) (context.Context, context.CancelFunc, err
 	if err != nil {
 		return nil, nil, err
 	}
-	ours := h.Node == n.ID() && n.ledger != nil
-	if ctx, running := n.HandlerContext(h.Caller, h.ID); ours && running {
-		return ctx, func() {}, nil
+	ours, key := h.Node == n.ID() && n.ledger != nil, dedup.Key{Caller: h.Caller, ID: h.ID}
+	if r := n.runs.find(key); ours && r != nil && r.running() {
+		return handlerContext{r}, func() {}, nil
 	}
 	parent := &run{
 		question: &question{request: &protocol.Request{ID: h.ID, Hops: h.Hops, Path: h.Path}},
-		node:     n, key: dedup.Key{Caller: h.Caller, ID: h.ID}, deadline: h.Deadline, token: h.Token,
+		node:     n, key: key, deadline: h.Deadline, token: h.Token,
 	}
 	ctx := trace.ContextWithSpanContext(context.WithValue(context.Background(), runKey{}, parent), spanFrom(h.TraceParent, h.TraceState))
 	if ours {

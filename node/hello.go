@@ -28,7 +28,7 @@ func (g greeter) Hello(peer transport.PeerID) *protocol.Hello {
 	hello.Retention.Grace = protocol.ToMillis(g.ledger.Grace())
 	hello.Retention.Keys = protocol.ToMillis(g.ledger.KeyRetention())
 	for _, op := range g.ops.sorted() {
-		if grant.covers(op.Name) && op.Name != OpJoin && op.Name != OpEcho {
+		if grant.covers(op.Name) && op.Name != opJoin && op.Name != OpEcho {
 			hello.Ops = append(hello.Ops, protocol.Op{Name: op.Name, Timeout: protocol.ToMillis(op.Timeout), Idempotent: op.Idempotent})
 		}
 	}

@@ -82,7 +82,7 @@ func (n *Node) knock(ctx context.Context, inviter transport.Address, body []byte
 	}
 	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	reply, e := n.newCall(inviter.String(), OpJoin, body, nil).do(bounded)
+	reply, e := n.newCall(inviter.String(), opJoin, body, nil).do(bounded)
 	if e == nil {
 		as, _ = saved.Name(string(reply)) // only a name is worth showing
 		return as, nil

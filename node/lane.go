@@ -3,7 +3,7 @@ package node
 import (
 	"fmt"
 
-	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 )
 
 // What the sends in memory may add up to, however many are on disk. Every lane

@@ -170,12 +170,12 @@ func TestExpiredAlteredAndWithdrawnTicketsAreRefused(t *testing.T) {
 func TestWrongTicketsAreSlowedAndNeverReachTheLedger(t *testing.T) {
 	withParty(t, 2, func(t *testing.T, p *party) {
 		stranger := p.guests[0].Node()
-		_, err := stranger.Call(t.Context(), "host", node.OpJoin, make([]byte, 32))
+		_, err := stranger.Call(t.Context(), "host", "wilco.join", make([]byte, 32))
 		wantError(t, err, node.ErrDenied, node.RanNo)
 
 		text, begun := p.invite(t, node.Invitation{}), time.Now()
 		for i, size := range []int{0, 1, 32, 32, 32, 32, 32, 32, 40, 256, 257, 1 << 20} {
-			_, err := stranger.Call(t.Context(), "host", node.OpJoin, make([]byte, size), node.Key(fmt.Sprint(i)))
+			_, err := stranger.Call(t.Context(), "host", "wilco.join", make([]byte, size), node.Key(fmt.Sprint(i)))
 			if !errors.Is(err, node.ErrDenied) {
 				t.Errorf("a body of %d bytes: %v", size, err)
 			}
@@ -283,7 +283,7 @@ func TestAKnockWithNoGoodTicketIsAStray(t *testing.T) {
 		p.invite(t, node.Invitation{})
 		served := eventsOf(p.host.Node(), node.EventServed)
 		for _, size := range []int{sha256.Size, 1000} { // one is read, and one is not
-			_, err := p.guests[0].Node().Call(t.Context(), "host", node.OpJoin, make([]byte, size))
+			_, err := p.guests[0].Node().Call(t.Context(), "host", "wilco.join", make([]byte, size))
 			wantError(t, err, node.ErrDenied, node.RanNo)
 		}
 		if events := served(); len(events) != 2 || !events[0].Stray || !events[1].Stray {

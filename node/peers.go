@@ -96,9 +96,9 @@ func (p *peers) change(path string, edit func(*roster) error) (err error) {
 
 func (p *peers) grant(peer transport.PeerID) grant { return p.roster.Load().grants[peer] }
 
-// mayCall is true of anyone for OpJoin, whose requests show a ticket instead.
+// mayCall is true of anyone for opJoin, whose requests show a ticket instead.
 func (p *peers) mayCall(peer transport.PeerID, op string) bool {
-	return op == OpJoin || p.grant(peer).covers(op)
+	return op == opJoin || p.grant(peer).covers(op)
 }
 
 // known reports whether peer is granted, named or lately called.

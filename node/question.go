@@ -32,7 +32,7 @@ func (s *session) onRequest(f *protocol.Request, body *transport.Body) {
 		q.turnAway(ErrStale, "the request was too long on its way")
 		return
 	}
-	if !q.mayCall(f.Op) || f.Op == OpJoin && !s.node.door.hears(body.Len()) {
+	if !q.mayCall(f.Op) || f.Op == opJoin && !s.node.door.hears(body.Len()) {
 		body = nil // it will be denied, so its body is never held
 	}
 	q.admit(f.Ledger, body)
@@ -107,7 +107,7 @@ func (q *question) answer() {
 		return
 	}
 	if q.request != nil {
-		if q.request.Op == OpJoin && !s.node.door.admits(q) {
+		if q.request.Op == opJoin && !s.node.door.admits(q) {
 			return
 		}
 		q.fingerprint = protocol.NewFingerprint(q.request.Op, q.body)
@@ -258,7 +258,7 @@ func (q *question) event(kind EventKind, l lineage, f *protocol.Fault) Event {
 	}
 	if f != nil {
 		e.Err = &Error{Code: f.Code, Ran: f.Ran, Message: f.Message, Origin: f.Origin, Op: e.Op, ID: e.ID}
-		e.Stray = f.Ran != RanYes && (q.session.node.ops.find(e.Op) == nil || e.Op == OpJoin || !q.mayCall(e.Op))
+		e.Stray = f.Ran != RanYes && (q.session.node.ops.find(e.Op) == nil || e.Op == opJoin || !q.mayCall(e.Op))
 	}
 	return e
 }

@@ -3,7 +3,7 @@ package node
 import (
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 )
 
 // Requests lists what is unfinished, in both directions: requests that are

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 

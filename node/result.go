@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 

@@ -74,6 +74,12 @@ func (r *run) advance(to stage) {
 	r.stage = to
 }
 
+func (r *run) running() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stage == started
+}
+
 // vacate takes the run out of the table, and returns those who were following.
 // The ledger has the last word by now, so the next question will find it there.
 func (r *run) vacate() []*follower {

@@ -7,14 +7,13 @@ import (
 	"errors"
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// DefaultSendTimeout is how long a send is tried for, unless SendTimeout says otherwise.
-const DefaultSendTimeout = 24 * time.Hour
+const defaultSendTimeout = 24 * time.Hour
 
-// SendTimeout gives a Send its deadline, of up to 30 days from now.
+// SendTimeout gives a Send its deadline, of up to 30 days from now. The default is 24 hours.
 func SendTimeout(d time.Duration) CallOption { return func(o *callOptions) { o.sendTimeout = d } }
 
 // Send puts a request in the outbox, and returns its ID once that is on disk.
@@ -49,7 +48,7 @@ func (n *Node) Send(ctx context.Context, peer, op string, body []byte, opts ...C
 }
 
 func (c *call) checkSend() *protocol.Fault {
-	c.sendTimeout = cmp.Or(c.sendTimeout, DefaultSendTimeout)
+	c.sendTimeout = cmp.Or(c.sendTimeout, defaultSendTimeout)
 	switch limit := c.node.cfg.Limits.Body; {
 	case c.node.cfg.Dir == "":
 		return protocol.Faultf(ErrBadRequest, RanNo, "a send is kept on disk, and this node has no directory; "+

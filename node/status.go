@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
-	"github.com/wilco-p2p/wilco/node/outbox"
 )
 
 // Status is what a node is doing at one moment. Its lists are sorted, and it
@@ -26,7 +26,13 @@ type Status struct {
 	Groups   []GroupStatus
 	Links    []LinkStatus
 	Ledger   dedup.Stats
-	Outbox   outbox.Stats
+	Outbox   OutboxStatus
+}
+
+// OutboxStatus is what counts against Limits.Sends and Limits.OutboxBytes.
+type OutboxStatus struct {
+	Sends int
+	Bytes int64
 }
 
 // OpStatus is an operation that the node serves, and the pool that it names.
@@ -111,7 +117,7 @@ func (n *Node) Status() Status {
 	if n.ledger != nil {
 		s.Ledger = n.ledger.Stats()
 	}
-	s.Outbox = n.courier.stats()
+	s.Outbox = OutboxStatus(n.courier.stats())
 	return s
 }
 

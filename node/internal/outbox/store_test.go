@@ -13,7 +13,7 @@ import (
 
 	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
-	"github.com/wilco-p2p/wilco/node/outbox"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
