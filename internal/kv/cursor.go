@@ -2,17 +2,19 @@ package kv
 
 import (
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
 
 // cursors keeps iterators from one look-up to the next, because opening one costs
 // more than using it. An iterator sees no later commit, and keeps alive the files
-// that it saw, so they are all closed whenever either would matter.
+// that it saw, so they are all closed at each commit, and soon in any case.
 type cursors struct {
 	mu    sync.Mutex
 	idle  []cursor
-	epoch uint64 // counts the calls of expire
+	epoch uint64      // counts the calls of expire
+	timer *time.Timer // runs while any is idle
 }
 
 type cursor struct {
@@ -20,7 +22,10 @@ type cursor struct {
 	epoch uint64
 }
 
-const maxIdleCursors = 8
+const (
+	maxIdleCursors = 8
+	cursorLife     = time.Second
+)
 
 func (cs *cursors) take(db *pebble.DB) (c cursor, err error) {
 	cs.mu.Lock()
@@ -43,7 +48,9 @@ func (cs *cursors) give(c cursor) error {
 	if c.Error() != nil || c.epoch != cs.epoch || len(cs.idle) == maxIdleCursors {
 		return c.Close()
 	}
-	cs.idle = append(cs.idle, c)
+	if cs.idle = append(cs.idle, c); cs.timer == nil {
+		cs.timer = time.AfterFunc(cursorLife, cs.expire)
+	}
 	return nil
 }
 
@@ -53,5 +60,8 @@ func (cs *cursors) expire() {
 	for _, c := range cs.idle {
 		_ = c.Close() // It could only repeat the error that give looked for.
 	}
-	cs.idle, cs.epoch = cs.idle[:0], cs.epoch+1
+	if cs.timer != nil {
+		cs.timer.Stop()
+	}
+	cs.idle, cs.epoch, cs.timer = cs.idle[:0], cs.epoch+1, nil
 }

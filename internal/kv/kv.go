@@ -184,7 +184,6 @@ func (d *DB) Room() error {
 // writes push them out. It rewrites the live ones, and may wait as Commit does.
 func (d *DB) Reclaim(from, to []byte) {
 	err := d.use(func(db *pebble.DB) error { return db.Compact(context.Background(), from, to, false) })
-	d.cursors.expire()
 	if err != nil {
 		d.dir.Logger.Warn("cannot reclaim space", "error", err)
 	}

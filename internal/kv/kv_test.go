@@ -76,6 +76,25 @@ func TestGetSeesEachCommitAsSoonAsItReturns(t *testing.T) {
 	writers.Wait()
 }
 
+func TestALookUpDoesNotKeepSpaceFromBeingReclaimed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, value := kvtest.NewDisk(), make([]byte, 1<<20)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(value)
+		db := open(t, disk)
+		check(t, db.Commit(set("large", value)))
+		db.Reclaim([]byte("a"), []byte("z"))
+		check(t, db.Commit(set("large", nil)))
+		_, err := db.Get([]byte("large"), func([]byte) error { return nil })
+		check(t, err)
+		before := disk.Used(dir)
+		db.Reclaim([]byte("a"), []byte("z"))
+		time.Sleep(time.Minute)
+		if after := disk.Used(dir); after > before-1<<19 {
+			t.Errorf("%d bytes are in use, and before there were %d", after, before)
+		}
+	})
+}
+
 func TestPowerLossAtAnyWriteLeavesADirectoryThatOpens(t *testing.T) {
 	disk, rng := kvtest.NewDisk(), rand.New(rand.NewPCG(1, 2))
 	var mu sync.Mutex
