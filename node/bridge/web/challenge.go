@@ -21,7 +21,7 @@ const (
 	saidUnauthorized = "HTTP 401"
 	// maxChallenge leaves room for the rest of the message.
 	maxChallenge = protocol.MaxMessage - 256
-	// challengeWait is beyond a forwarder's patience, so its client hears at once.
+	// challengeWait keeps a caller that is no forwarder from repeating the same credentials.
 	challengeWait = time.Minute
 )
 
@@ -42,10 +42,14 @@ func challenge(res *http.Response) error {
 	return fmt.Errorf("%s: %w%s", saidUnauthorized, node.TryLater(challengeWait), safe.Quote([]byte(text)))
 }
 
+func isChallenge(e *node.Error) bool {
+	return e.Code == node.ErrBusy && strings.HasPrefix(e.Message, saidUnauthorized)
+}
+
 // challengeOf is nil unless err is the refusal that stands for a 401 to req.
 func challengeOf(err error, req *http.Request) *http.Response {
 	e, ok := errors.AsType[*node.Error](err)
-	if !ok || e.Code != node.ErrBusy || !strings.HasPrefix(e.Message, saidUnauthorized) {
+	if !ok || !isChallenge(e) {
 		return nil
 	}
 	_, text, _ := strings.Cut(e.Message, safe.Quote(nil))

@@ -56,19 +56,23 @@ func callBriefly(ctx context.Context, end context.CancelCauseFunc, c Caller, q g
 	var first time.Time
 	var refusal *node.Error
 	info, err := c.Call(ctx, q, w, func(e gateway.Event) {
-		if e.Kind != gateway.EventRetry || e.Error.Code != node.ErrBusy || e.Error.Ran != node.RanNo {
+		if e.Kind != gateway.EventRetry || e.Error.Code != node.ErrBusy {
 			return
 		}
-		if first.IsZero() {
-			first = time.Now()
-		}
-		if time.Since(first)+e.Wait.Duration() > patience {
-			refusal = e.Error.Err()
-			end(errImpatient)
+		switch setback := e.Error.Err(); {
+		case isChallenge(setback):
+			// An attempt on a lost link may still be open, and a cancel would use up the key.
+			refusal = setback
+			end(gateway.ErrHungUp)
+		case setback.Ran == node.RanNo:
+			if first = cmp.Or(first, time.Now()); time.Since(first)+e.Wait.Duration() > patience {
+				refusal = setback
+				end(errImpatient)
+			}
 		}
 	})
 	// Another attempt may have left meanwhile, so only the call's end says whether it ran.
-	if e, ok := errors.AsType[*node.Error](err); ok && refusal != nil && e.Ran == node.RanNo {
+	if e, ok := errors.AsType[*node.Error](err); ok && refusal != nil && (e.Ran == node.RanNo || isChallenge(refusal)) {
 		return info, refusal
 	}
 	return info, err

@@ -109,6 +109,25 @@ func TestAKeyGetsPastA401AndThenRunsOnce(t *testing.T) {
 	})
 }
 
+// afterALostLink is a Caller whose refusals leave it open whether an earlier attempt ran.
+type afterALostLink struct{ Caller }
+
+func (c afterALostLink) Call(ctx context.Context, q gateway.Request, w io.Writer, progress func(gateway.Event)) (gateway.Info, error) {
+	return c.Caller.Call(ctx, q, w, func(e gateway.Event) {
+		if e.Error != nil {
+			e.Error.Ran = node.RanUnknown
+		}
+		progress(e)
+	})
+}
+
+func TestA401ReachesItsClientAfterALostLink(t *testing.T) {
+	r := newRig(t, "", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
+	r.forward(&Forwarder{Caller: afterALostLink{r.api}, Op: "web"})
+	r.want(r.ask("POST", "/", "", "Idempotency-Key: k", "Wilco-Timeout: 30s"), http.StatusUnauthorized, "")
+	r.wantServed(1)
+}
+
 func TestALong401KeepsItsChallenge(t *testing.T) {
 	long := strings.Repeat("x", 5000)
 	r := newRig(t, "", func(w http.ResponseWriter, req *http.Request) {
