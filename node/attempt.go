@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -16,6 +17,7 @@ type pause struct {
 	over   <-chan time.Time
 	linked <-chan struct{} // the peer has come back
 	closed <-chan struct{}
+	paid   *policy.Budget // for the retry that is to follow
 }
 
 // pursue asks until the call has its outcome: nil, or the fault that ends it.
@@ -35,6 +37,9 @@ func (c *call) pursue(ctx context.Context) *protocol.Fault {
 		}
 		select {
 		case <-ctx.Done():
+			if p.paid != nil {
+				p.paid.Refund()
+			}
 			return c.expired(ctx)
 		case <-p.closed:
 		case <-p.over:
@@ -65,6 +70,7 @@ func (c *call) pursue(ctx context.Context) *protocol.Fault {
 func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, bool) {
 	c.box.expect(time.Time{})
 	wait, again := c.tally.retry(setback)
+	var paid *policy.Budget
 	switch {
 	case !again || c.hopeless:
 		return pause{}, false
@@ -72,14 +78,17 @@ func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, 
 		wait = 0
 	case c.impatient():
 		return pause{}, false
-	case setback.Code == ErrBusy && !c.mayRetry(setback):
+	case setback.Code != ErrBusy:
+	case !c.mayRetry(setback):
 		return pause{}, false
+	case c.policed():
+		paid = &c.to.budget
 	}
 	c.setback = setback
 	if c.purpose != toCancel && c.watched() {
 		c.emit(&Event{Kind: EventRetry, Err: c.errorOf(setback, c.tally.ran()), Wait: wait})
 	}
-	p := pause{over: time.After(wait), closed: c.node.life.Done()}
+	p := pause{over: time.After(wait), closed: c.node.life.Done(), paid: paid}
 	if setback.Code != ErrBusy {
 		p.linked = linked
 		if linked == nil {

@@ -190,6 +190,20 @@ func TestRetriesDoNotMultiplyAlongAChain(t *testing.T) {
 	})
 }
 
+func TestARetryThatIsNeverMadeCostsNothing(t *testing.T) {
+	later := func(context.Context, *node.Request) ([]byte, error) { return nil, node.TryLater(time.Minute) }
+	withPair(t, later, func(t *testing.T, p *pair) {
+		denials := eventsOf(p.a.Node(), node.EventRetryDenied)
+		for range 200 {
+			_, err := p.a.Node().Call(cancelAfter(t, 100*time.Millisecond), "b", "op", nil)
+			wantError(t, err, node.ErrCancelled, node.RanNo)
+		}
+		if len(denials()) > 0 {
+			t.Errorf("%d retries were denied", len(denials()))
+		}
+	})
+}
+
 func TestNoBreakerOrBudgetFailsASend(t *testing.T) {
 	var open atomic.Bool
 	h := func(ctx context.Context, req *node.Request) ([]byte, error) {

@@ -23,13 +23,18 @@ type Budget struct {
 }
 
 // Earn credits one first attempt.
-func (b *Budget) Earn(rules *BudgetRules) {
+func (b *Budget) Earn(rules *BudgetRules) { b.credit(rules.Ratio) }
+
+// Refund takes back a retry that was granted, and never made.
+func (b *Budget) Refund() { b.credit(1) }
+
+func (b *Budget) credit(retries float64) {
 	if !b.owing.Load() {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.spent = max(b.spent-rules.Ratio, 0)
+	b.spent = max(b.spent-retries, 0)
 	b.owing.Store(b.spent > 0)
 }
 
