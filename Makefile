@@ -6,10 +6,13 @@ GOLANGCI_LINT_VERSION := v2.15.0
 TEST_ALL :=
 LINT :=
 
+# The race detector needs a C compiler, and Go turns cgo off where there is none.
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(warning cgo is off, so the race detector is too))
+
 .PHONY: test test-all lint lint-go
 
 test:
-	go test -race ./...
+	go test $(RACE) ./...
 
 include mk/*.mk
 
