@@ -10,18 +10,19 @@ import (
 // forgo gives up a claim whose handler must not start.
 func (r *run) forgo(claim dedup.Claim, why error) {
 	if !errors.Is(why, ErrCancelled) {
-		r.record(claim, &dedup.Outcome{Fault: r.refusalFor(why)})
+		r.record(claim, &dedup.Outcome{Fault: r.refusalFor(why)}, nil)
 		return
 	}
 	ran := RanNo
 	if claim.Again {
 		ran = RanUnknown
 	}
-	r.record(claim, &dedup.Outcome{Fault: protocol.Faultf(ErrCancelled, ran, "%s", reasonOf(why))})
+	r.record(claim, &dedup.Outcome{Fault: protocol.Faultf(ErrCancelled, ran, "%s", reasonOf(why))}, nil)
 }
 
 // record settles the claim in the ledger, and only then tells the followers.
-func (r *run) record(claim dedup.Claim, o *dedup.Outcome) {
+// cause is the handler's error, if it ran and failed.
+func (r *run) record(claim dedup.Claim, o *dedup.Outcome, cause error) {
 	n, f := r.node, o.Fault
 	var err error
 	switch {
@@ -33,6 +34,8 @@ func (r *run) record(claim dedup.Claim, o *dedup.Outcome) {
 			o = &dedup.Outcome{Fault: protocol.Faultf(ErrDraining, RanUnknown, "%s", f.Message)}
 		case f == errCutOff:
 			o = &dedup.Outcome{Fault: errSendAgain}
+		case r.restarts(cause, o):
+			o = &dedup.Outcome{Fault: protocol.Faultf(ErrNotFound, RanUnknown, "%s; %s", f.Message, errSendAgain.Message)}
 		}
 	case f != nil && f.Refusal():
 		if err = n.ledger.Release(n.life, claim); err == nil {

@@ -208,6 +208,9 @@ func (c *call) judge(f *protocol.Fault) (reach, work policy.Verdict) {
 	default:
 		return policy.Nothing, policy.Nothing
 	}
+	if f.Deliberate {
+		return policy.Success, policy.Success
+	}
 	if c.result != nil && c.result.Replayed && c.tally.kind == protocol.KindKey {
 		return policy.Success, policy.Nothing // an old failure, told again
 	}

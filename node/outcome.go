@@ -30,13 +30,28 @@ func (r *run) outcomeOf(reply []byte, err, stopped error) *dedup.Outcome {
 	r.mu.Unlock()
 	switch limit := r.node.cfg.Limits.Body; {
 	case err != nil:
-		o.Fault = r.faultOf(err, stopped, o.First > 0 || len(o.Chunks) > 0)
+		o.Fault = r.faultOf(err, stopped, streamed(o))
 	case len(reply) > limit:
 		o.Fault = protocol.Faultf(ErrTooLarge, RanYes, "the reply has %d bytes, and the limit is %d; stream it", len(reply), limit)
 	default:
 		o.Body = reply
 	}
 	return o
+}
+
+func streamed(o *dedup.Outcome) bool { return o.First > 0 || len(o.Chunks) > 0 }
+
+// maxCrashStarts bounds how often one call starts a process that keeps dying.
+const maxCrashStarts = 3
+
+// restarts reports whether the caller should send again a request whose handler
+// ended with err. The attempt number stands for the count of starts, because every
+// replica sees it and a new call begins it afresh. It counts refused attempts too,
+// so the first crash of a request is always forgiven.
+func (r *run) restarts(err error, o *dedup.Outcome) bool {
+	v, chosen := errors.AsType[*verdict](err)
+	return chosen && v.crashed && o.Fault.Code == ErrInterrupted && !streamed(o) &&
+		(!r.public.Again || r.request.Attempt < maxCrashStarts)
 }
 
 func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
@@ -60,7 +75,7 @@ func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
 	case chosen && v.code != ErrBusy:
 		code = v.code
 	}
-	f := &protocol.Fault{Code: code, Ran: RanYes, Message: err.Error()}
+	f := &protocol.Fault{Code: code, Ran: RanYes, Message: err.Error(), Deliberate: chosen && v.deliberate}
 	if code == ErrInterrupted {
 		f.Ran = RanUnknown
 	}

@@ -10,8 +10,8 @@ import (
 
 // Request is what a handler is asked to do.
 type Request struct {
-	// ID is the same on every retry, and unique for its Caller. Pass the pair
-	// on as the idempotency key of an outside system.
+	// ID is the same on every retry, and unique for its Caller. Two callers that
+	// use one key have the same ID, so give an outside system GlobalID instead.
 	ID ID
 	// Caller is the authenticated peer ID.
 	Caller string
@@ -25,6 +25,10 @@ type Request struct {
 
 	run *run
 }
+
+// GlobalID is the same on every retry and every replica, and differs between
+// callers. Pass it on as the idempotency key of an outside system.
+func (r *Request) GlobalID() ID { return protocol.GlobalID(r.Caller, r.ID) }
 
 // Send streams a copy of chunk to the caller, ahead of the handler's return
 // value. It waits while the caller is behind, and fails once the request's
@@ -67,6 +71,8 @@ type verdict struct {
 	error
 	code       Code
 	retryAfter time.Duration
+	deliberate bool
+	crashed    bool
 }
 
 func (v *verdict) Unwrap() error { return v.error }
@@ -75,14 +81,26 @@ func (v *verdict) Unwrap() error { return v.error }
 // request again, no sooner than after, and the handler starts afresh. Once a
 // chunk was sent it is an ordinary error.
 func TryLater(after time.Duration) error {
-	return &verdict{errors.New("the handler did nothing, and asks to be tried later"), ErrBusy, after}
+	return &verdict{error: errors.New("the handler did nothing, and asks to be tried later"), code: ErrBusy, retryAfter: after}
 }
 
 // BadRequest marks a handler's error as the caller's mistake, which counts
 // against no breaker.
 func BadRequest(err error) error { return &verdict{error: err, code: ErrBadRequest} }
 
-// Unsure is a handler's word that it cannot tell whether the work happened, as
-// when its own backend vanished mid-request. The request is left interrupted,
-// as by a crash, until it is resolved.
+// Deliberate marks a handler's error as the operation's own answer, as a
+// command's exit status is. It is ErrFailed, and is kept for the key like any
+// other failure, but it counts against no breaker.
+func Deliberate(err error) error { return &verdict{error: err, code: ErrFailed, deliberate: true} }
+
+// Crashed is a handler's word that the process which does its work has died. The
+// run ends as if this node had crashed: an idempotent or transactional operation
+// starts again, up to three times in all for one call, and any other is left
+// interrupted. Once a chunk was sent the call fails with ErrInterrupted, and only
+// a new call with the same key starts the operation again.
+func Crashed(err error) error { return &verdict{error: err, code: ErrInterrupted, crashed: true} }
+
+// Unsure is a handler's word that it cannot tell whether the work happened.
+// The call fails with ErrInterrupted, and the request is left interrupted until
+// it is resolved.
 func Unsure(err error) error { return &verdict{error: err, code: ErrInterrupted} }

@@ -198,7 +198,7 @@ func (r *run) work(claim dedup.Claim, tx *dedup.Tx) {
 		if tx != nil {
 			r.commit(claim, tx, outcome, err)
 		} else {
-			r.record(claim, outcome)
+			r.record(claim, outcome, err)
 		}
 	}()
 	reply, err = r.handle(tx)

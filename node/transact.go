@@ -23,7 +23,7 @@ func (r *run) transact(claim dedup.Claim) {
 		r.forgo(claim, context.Cause(ctx))
 		return
 	}
-	r.record(claim, &dedup.Outcome{Fault: r.node.ledgerFault(err, RanNo)})
+	r.record(claim, &dedup.Outcome{Fault: r.node.ledgerFault(err, RanNo)}, nil)
 }
 
 // commit is record for a run in a transaction, whose handler returned err. Only
@@ -45,5 +45,5 @@ func (r *run) commit(claim dedup.Claim, tx *dedup.Tx, o *dedup.Outcome, err erro
 	if (o.Fault.Code == ErrFailed || o.Fault.Code == ErrBadRequest) && tx.Transient(err) {
 		o = &dedup.Outcome{Fault: errCutOff}
 	}
-	r.record(claim, o)
+	r.record(claim, o, err)
 }

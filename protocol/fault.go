@@ -86,6 +86,9 @@ type Fault struct {
 	Message    string  `cbor:"3,keyasint,omitempty"`
 	RetryAfter Millis  `cbor:"4,keyasint,omitempty"`
 	Origin     *Origin `cbor:"5,keyasint,omitempty"`
+	// Deliberate marks a failure that is the operation's own answer, and so says
+	// nothing against its health.
+	Deliberate bool `cbor:"6,keyasint,omitempty"`
 }
 
 // Origin is the downstream failure that a handler passed on. Peer and Op are

@@ -32,6 +32,13 @@ func StepID(caller string, parent ID, name string) ID {
 	return ID(sum[:len(ID{})])
 }
 
+// GlobalID names a request among those of all callers. caller is the text form of
+// its caller's peer ID.
+func GlobalID(caller string, id ID) ID {
+	sum := hash("wilco/1 global", caller, string(id[:]))
+	return ID(sum[:len(ID{})])
+}
+
 // Fingerprint tells a duplicate from another request under the same ID.
 type Fingerprint [sha256.Size]byte
 
