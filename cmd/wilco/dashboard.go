@@ -2,10 +2,10 @@ package main
 
 import (
 	"errors"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/wilco-p2p/wilco/internal/errno"
 	"github.com/wilco-p2p/wilco/node/monitor"
 )
 
@@ -32,7 +32,7 @@ to this node, or to the node that calls them. The address holds a secret.`,
 					}
 				}
 				server, err := monitor.ServeDashboard(listen, c, peers...)
-				if errors.Is(err, syscall.EADDRINUSE) && !cmd.Flags().Changed("listen") {
+				if errno.AddrInUse(err) && !cmd.Flags().Changed("listen") {
 					server, err = monitor.ServeDashboard("127.0.0.1:0", c, peers...)
 				}
 				if err != nil {
