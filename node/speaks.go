@@ -1,0 +1,44 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// MetaProtocol is the metadata key with which a call names the protocol that it
+// expects of its operation, such as "mcp". An operation whose handler does not
+// come from Speaks refuses such a call without running.
+const MetaProtocol = "wilco.protocol"
+
+// Speaks declares that h speaks the named protocol. It has to be the outermost
+// wrapper of the handler that is given to Handle.
+func Speaks(name string, h Handler) Handler { return speaker{name, h}.handle }
+
+type speaker struct {
+	protocol string
+	handler  Handler
+}
+
+func (s speaker) handle(ctx context.Context, req *Request) ([]byte, error) {
+	if expected := req.Meta[MetaProtocol]; expected != "" && expected != s.protocol {
+		return nil, BadRequest(fmt.Errorf("the operation speaks %q, and not %.40q", s.protocol, expected))
+	}
+	return s.handler(ctx, req)
+}
+
+// speaks reports whether h came from Speaks. A function carries no mark, but all
+// the values of one method share their code.
+func speaks(h Handler) bool {
+	return reflect.ValueOf(h).Pointer() == reflect.ValueOf(speaker{}.handle).Pointer()
+}
+
+// checkProtocol refuses a request that expects a protocol of an ordinary operation.
+func (op *operation) checkProtocol(meta protocol.Meta) *protocol.Fault {
+	if expected := meta[MetaProtocol]; expected != "" && !speaks(op.handler) {
+		return protocol.Faultf(ErrBadRequest, RanNo, "%q is an ordinary operation, and does not speak %.40q", op.Name, expected)
+	}
+	return nil
+}
