@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/transport/sim"
@@ -51,7 +51,7 @@ type fixture struct {
 }
 
 func withFixture(t *testing.T, dir string, use func(*fixture)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Run(t, func(t *testing.T) {
 		f := &fixture{t, dir, sim.New(1)}
 		t.Cleanup(func() { f.net.Close() })
 		f.net.Set(sim.Conditions{Latency: time.Millisecond})
