@@ -21,6 +21,8 @@ const (
 	verbResolve
 	verbReopen
 	verbExpire
+	verbStepSent
+	verbStepEnded
 )
 
 // Change is one event in the life of a record. A [Ledger] makes it, and a
@@ -112,6 +114,8 @@ func (c *Change) decide(s *Step, now Instant) {
 		s.Durable = true
 	case verbReopen:
 		*r, s.Durable = Record{Key: c.Key}, true
+	case verbStepSent, verbStepEnded:
+		c.recordStep(s, now)
 	case verbExpire:
 		if r.Mortal() && r.Expires <= now {
 			*r = Record{Key: c.Key}

@@ -44,6 +44,7 @@ func (t *Tally) Total() Stats { return t.total }
 
 // Add counts growth, which may be negative, against caller.
 func (t *Tally) Add(caller string, growth Stats) {
+	caller = quotaOwner(caller)
 	t.total.add(growth)
 	used := t.callers[caller]
 	used.add(growth)
@@ -62,7 +63,7 @@ func (t *Tally) admit(caller string, o *Options) error {
 	if all := t.total; all.Records >= o.MaxRecords || all.Bytes >= o.MaxBytes {
 		return errFull("it", all, o.MaxRecords, o.MaxBytes)
 	}
-	if own := t.callers[caller]; own.Records >= o.MaxCallerRecords || own.Bytes >= o.MaxCallerBytes {
+	if own := t.callers[quotaOwner(caller)]; own.Records >= o.MaxCallerRecords || own.Bytes >= o.MaxCallerBytes {
 		return errFull("this caller's share", own, o.MaxCallerRecords, o.MaxCallerBytes)
 	}
 	return nil

@@ -26,6 +26,9 @@ type Hello struct {
 	Addrs []string `cbor:"11,keyasint,omitempty"`
 	// Observed is the multiaddr at which a relay sees the other side.
 	Observed string `cbor:"12,keyasint,omitempty"`
+	// Former are IDs that the ledger had before it was renewed. It still answers
+	// for the records that it has from then.
+	Former IDs `cbor:"13,keyasint,omitempty"`
 }
 
 // Limits are what a node accepts. An absent value is the default.
@@ -91,6 +94,9 @@ func (h *Hello) Agree() error {
 func (h *Hello) check() error {
 	if h.Version == 0 {
 		return errors.New("no version")
+	}
+	if err := h.Former.check(); err != nil {
+		return err
 	}
 	for _, op := range h.Ops {
 		if err := CheckOp(op.Name); err != nil {

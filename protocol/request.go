@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"unicode/utf8"
@@ -46,6 +47,9 @@ type Request struct {
 	// by which a node knows its own ancestors.
 	Path []uint64 `cbor:"12,keyasint,omitempty"`
 	Meta Meta     `cbor:"13,keyasint,omitempty"`
+	// Elsewhere says that the same work may have started at another peer, whose
+	// steps this receiver's ledger does not show.
+	Elsewhere bool `cbor:"14,keyasint,omitempty"`
 }
 
 // Type implements Frame.
@@ -119,12 +123,7 @@ type Forget struct {
 // Type implements Frame.
 func (*Forget) Type() Type { return TypeForget }
 
-func (f *Forget) check() error {
-	if len(f.Drop)%len(ID{}) != 0 || len(f.Bury)%len(ID{}) != 0 {
-		return errors.New("a list of IDs is not a multiple of 16 bytes long")
-	}
-	return nil
-}
+func (f *Forget) check() error { return cmp.Or(f.Drop.check(), f.Bury.check()) }
 
 // IDs is a list of IDs, packed end to end.
 type IDs []byte
@@ -137,3 +136,20 @@ func (l IDs) Len() int { return len(l) / len(ID{}) }
 
 // At is the i'th ID.
 func (l IDs) At(i int) ID { return ID(l[i*len(ID{}):]) }
+
+// Contains reports whether id is in the list.
+func (l IDs) Contains(id ID) bool {
+	for i := range l.Len() {
+		if l.At(i) == id {
+			return true
+		}
+	}
+	return false
+}
+
+func (l IDs) check() error {
+	if len(l)%len(ID{}) != 0 {
+		return errors.New("a list of IDs is not a multiple of 16 bytes long")
+	}
+	return nil
+}
