@@ -14,7 +14,7 @@ import (
 
 const (
 	checksAtOnce = 256
-	checkTimeout = 4 * time.Second
+	checkTimeout = time.Minute
 )
 
 // Peer is one that the node has a name or a grant for.

@@ -44,6 +44,9 @@ type Limits struct {
 type Liveness struct {
 	Interval  Millis `cbor:"1,keyasint,omitempty"`
 	DeadAfter Millis `cbor:"2,keyasint,omitempty"`
+	// Instance is a random number that a process keeps for as long as it runs. It
+	// tells a peer that was only silent from one that has restarted.
+	Instance uint64 `cbor:"3,keyasint,omitempty"`
 }
 
 // Retention is how long a node's ledger remembers.

@@ -45,7 +45,7 @@ func (d *doctor) examine(ctx context.Context, n *node.Node, peer, role string) e
 	}
 	d.describe(paths, who)
 
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	switch pong, err := n.Ping(ctx, peer); {
 	case err != nil:
