@@ -37,6 +37,8 @@ func (r *run) record(claim dedup.Claim, o *dedup.Outcome, cause error) {
 		case r.restarts(cause, o):
 			o = &dedup.Outcome{Fault: protocol.Faultf(ErrNotFound, RanUnknown, "%s; %s", f.Message, errSendAgain.Message)}
 		}
+	case cause != nil && f.Code == ErrBusy && f.Ran == RanUnknown:
+		err = n.ledger.Interrupt(n.life, claim) // Overloaded: the next start must know of this one
 	case f != nil && f.Refusal():
 		if err = n.ledger.Release(n.life, claim); err == nil {
 			r.refuse(f)

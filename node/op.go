@@ -18,8 +18,8 @@ import (
 // cancel, for the reason that context.Cause gives, and never because a
 // connection broke. The node keeps the reply, which must not change afterwards.
 //
-// An error's text goes to the caller, as ErrFailed. TryLater, BadRequest,
-// Deliberate, Crashed and Unsure say something else.
+// An error's text goes to the caller, as ErrFailed. TryLater, Overloaded,
+// BadRequest, Deliberate, Crashed and Unsure say something else.
 type Handler func(ctx context.Context, req *Request) ([]byte, error)
 
 // Op describes an operation.

@@ -79,6 +79,9 @@ func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
 	if code == ErrInterrupted {
 		f.Ran = RanUnknown
 	}
+	if chosen && v.overloaded && !streamed && r.op.rerunnable() {
+		f = &protocol.Fault{Code: ErrBusy, Ran: RanUnknown, Message: f.Message, RetryAfter: protocol.ToMillis(v.retryAfter)}
+	}
 	r.passOn(f, err)
 	f.Message = protocol.Clip(f.Message)
 	return f

@@ -73,6 +73,7 @@ type verdict struct {
 	retryAfter time.Duration
 	deliberate bool
 	crashed    bool
+	overloaded bool
 }
 
 func (v *verdict) Unwrap() error { return v.error }
@@ -82,6 +83,14 @@ func (v *verdict) Unwrap() error { return v.error }
 // chunk was sent it is an ordinary error.
 func TryLater(after time.Duration) error {
 	return &verdict{error: errors.New("the handler did nothing, and asks to be tried later"), code: ErrBusy, retryAfter: after}
+}
+
+// Overloaded is a handler's word that it failed for lack of capacity, perhaps
+// after doing part of its work. An idempotent or transactional operation is sent
+// again, no sooner than after and within the caller's retry budget. For any other,
+// or once a chunk was sent, it is a Deliberate failure.
+func Overloaded(err error, after time.Duration) error {
+	return &verdict{error: err, code: ErrFailed, retryAfter: after, deliberate: true, overloaded: true}
 }
 
 // BadRequest marks a handler's error as the caller's mistake, which counts

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/protocol"
@@ -91,4 +92,37 @@ func TestGlobalIDDiffersBetweenCallers(t *testing.T) {
 	if first.GlobalID() == second.GlobalID() {
 		t.Errorf("two callers share the ID %v", first.GlobalID())
 	}
+}
+
+func overloadedOnce(_ context.Context, req *node.Request) ([]byte, error) {
+	if !req.Again {
+		return nil, node.Overloaded(errors.New("HTTP 429"), 5*time.Second)
+	}
+	return req.Body, nil
+}
+
+func TestOverloadedIdempotentRunIsSentAgainAndNeverSaysNo(t *testing.T) {
+	withPair(t, overloadedOnce, func(t *testing.T, p *pair) {
+		began := time.Now()
+		p.mustCall(t, "x")
+		if took := time.Since(began); took < 5*time.Second {
+			t.Errorf("it was sent again after %v, want at least 5 s", took)
+		}
+		_, err := p.call(timeout(t, time.Second), "x", node.Key("k"))
+		if e, ok := errors.AsType[*node.Error](err); !ok || e.Ran != node.RanUnknown {
+			t.Errorf("got %v, want ran: unknown", err)
+		}
+		p.mustCall(t, "x", node.Key("k"))
+		p.wantStarts(t, 4)
+	}, node.Idempotent())
+}
+
+func TestOverloadedRunOfAnyOtherOperationFailsOnce(t *testing.T) {
+	withPair(t, overloadedOnce, func(t *testing.T, p *pair) {
+		for range 2 {
+			_, err := p.call(t.Context(), "x", node.Key("k"))
+			wantError(t, err, node.ErrFailed, node.RanYes)
+		}
+		p.wantStarts(t, 1)
+	})
 }
