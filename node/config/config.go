@@ -48,6 +48,8 @@ type Op struct {
 	Backend, Target string
 	Idempotent      bool
 	Timeout         time.Duration
+	// ClientRoots lets an MCP client's roots reach the server.
+	ClientRoots bool
 	// Pool is one of Node.Pools. Without one, Concurrency sizes the operation's own.
 	Pool        string
 	Concurrency int

@@ -96,6 +96,7 @@ func TestAMistakeNamesItsFileLineAndKey(t *testing.T) {
 		"via = ['hub']":                                 `1: via[1]: "hub" is neither`,
 		"routes = 1":                                    "1: routes: it must be a list of tables",
 		op + "concurrency = '4'":                        "3: operations.a.concurrency: it must be a whole number",
+		op + "client_roots = true":                      "3: operations.a.client_roots: only an operation with mcp",
 		op + "concurrency = 0":                          "3: operations.a.concurrency: 0 is not from 1",
 		op + "timeout = 'soon'":                         `3: operations.a.timeout: "soon" is not a positive length of time`,
 		op + "timeout = 5s":                             "3: operations.a.timeout: ",

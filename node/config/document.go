@@ -47,6 +47,7 @@ type operation struct {
 	HTTP *string `toml:"http"`
 	MCP  *string `toml:"mcp"`
 
+	ClientRoots bool   `toml:"client_roots"`
 	Idempotent  bool   `toml:"idempotent"`
 	Timeout     any    `toml:"timeout"`
 	Pool        string `toml:"pool"`

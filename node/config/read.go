@@ -166,10 +166,13 @@ func (r *reader) readOperations() {
 			r.failf(k, "names that begin with %q are reserved", protocol.ReservedPrefix)
 		}
 		op := Op{
-			Idempotent: o.Idempotent, Timeout: r.duration(k.at("timeout"), o.Timeout),
+			Idempotent: o.Idempotent, ClientRoots: o.ClientRoots, Timeout: r.duration(k.at("timeout"), o.Timeout),
 			Pool: r.pool(k.at("pool"), o.Pool), Concurrency: r.count(k.at("concurrency"), o.Concurrency, 1),
 		}
 		r.readBackend(k, &o, &op)
+		if o.ClientRoots && o.MCP == nil {
+			r.failf(k.at("client_roots"), "only an operation with mcp has roots")
+		}
 		switch _, namesake := r.doc.Pools[name]; {
 		case op.Pool != "" && o.Concurrency != nil:
 			r.failf(k.at("concurrency"), "the operation is in pool %q, so set the concurrency there", op.Pool)
