@@ -7,8 +7,8 @@ import (
 	"net"
 	"net/netip"
 	"strings"
-	"syscall"
 
+	"github.com/wilco-p2p/wilco/internal/errno"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -25,7 +25,7 @@ func bindAll(ctx context.Context, network Network, listen []string) (sockets, er
 		s, err := bindOne(ctx, network, strings.TrimSpace(text))
 		if err != nil {
 			all.close()
-			if errors.Is(err, syscall.EADDRINUSE) {
+			if errno.AddrInUse(err) {
 				err = fmt.Errorf("the port is taken; stop the program that has it, or choose another (%w)", err)
 			}
 			return sockets{}, fmt.Errorf("%w on %q: %w", ErrCannotListen, text, err)
@@ -101,7 +101,7 @@ func bindTogether(network Network, endpoints []endpoint) (sockets, error) {
 		local, err := s.bind(network, e)
 		if err == nil {
 			port = addrPortOf(local).Port()
-		} else if e.host == endpoints[0].host || errors.Is(err, syscall.EADDRINUSE) {
+		} else if e.host == endpoints[0].host || errno.AddrInUse(err) {
 			s.close()
 			return sockets{}, err
 		}

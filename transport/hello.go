@@ -24,6 +24,10 @@ func (l *Link) announce() {
 	l.announcing.Lock()
 	defer l.announcing.Unlock()
 	hello := l.host.config.Handler.Hello(l.peer)
+	if l.announced != nil && l.announced.Ledger != hello.Ledger {
+		l.Close(errorf(protocol.Unreachable, "this node's ledger has a new ID")) // A link's ledger never changes (L4).
+		return
+	}
 	hello.Version, hello.Stamp, hello.Addrs = protocol.Version, 0, nil
 	hello.Liveness = protocol.Liveness{
 		Interval:  protocol.ToMillis(protocol.DefaultPingInterval),
