@@ -1,6 +1,35 @@
 package node
 
-import "sync"
+import (
+	"context"
+	"sync"
+
+	"github.com/wilco-p2p/wilco/node/internal/policy"
+)
+
+// Reservation is the memory that a node holds for one request of a local client.
+// Package gateway takes one for each.
+type Reservation = policy.Reservation
+
+// Reserve returns an empty reservation, for a call that will be made with ctx.
+// Together, reservations count against Limits.PeerBytes as if they were one
+// peer's, and against Limits.NodeBytes. The caller must release it.
+func (n *Node) Reserve(ctx context.Context) *Reservation {
+	depth := 0
+	if parent := runOf(ctx); parent != nil {
+		depth = len(parent.request.Path) + 1
+	}
+	return n.sharedQuota().Reserve(depth)
+}
+
+func (n *Node) sharedQuota() *policy.Quota {
+	f := &n.inFlight
+	f.once.Do(func() {
+		f.quota = policy.NewQuota(n.cfg.Limits.PeerBytes, n.cfg.Limits.NodeBytes)
+		context.AfterFunc(n.life, f.quota.Close)
+	})
+	return f.quota
+}
 
 // questionCost is what a question counts for beside its body: about its
 // goroutine and its bookkeeping.
@@ -8,6 +37,9 @@ const questionCost = 4 << 10
 
 // inFlight bounds the memory that peers' questions hold.
 type inFlight struct {
+	once  sync.Once
+	quota *policy.Quota
+
 	mu     sync.Mutex
 	total  int
 	byPeer map[string]int

@@ -19,6 +19,7 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	defer q.Release()
 	ctx, end, err := g.contextOf(r, q)
 	if err != nil {
 		return err
@@ -39,6 +40,6 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request) error {
 		h.Set(headerMeta, encodeMeta(info.Meta))
 	}
 	markDegraded(w, info.Degraded)
-	_, _ = w.Write(reply) // a client that has left needs no Problem
+	_, _ = q.Respond(w).Write(reply) // a client that has left needs no Problem
 	return nil
 }

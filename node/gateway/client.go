@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
+	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // ErrNotServing is Dial's error when no node is serving from the directory.
@@ -22,7 +24,8 @@ var ErrNotServing = errors.New("no node is serving from this directory")
 // Client uses a node through its API. Its errors are all *node.Error.
 type Client struct {
 	transport *http.Transport
-	stop      func() // the server of a client from Gateway.Client
+	stop      func()        // the server of a client from Gateway.Client
+	quota     *policy.Quota // of ReadRequest
 }
 
 // Dial returns a client of the node that is serving from dir.
@@ -39,7 +42,8 @@ func Dial(ctx context.Context, dir string) (*Client, error) {
 }
 
 func newClient(dial func(context.Context) (net.Conn, error), stop func()) *Client {
-	return &Client{stop: stop, transport: &http.Transport{
+	quota := policy.NewQuota(protocol.DefaultPeerBytes, protocol.DefaultNodeBytes)
+	return &Client{stop: stop, quota: quota, transport: &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			conn, err := dial(ctx)
 			if err != nil {
@@ -55,6 +59,7 @@ func newClient(dial func(context.Context) (net.Conn, error), stop func()) *Clien
 // Close frees the client's connections.
 func (c *Client) Close() {
 	c.transport.CloseIdleConnections()
+	c.quota.Close()
 	c.stop()
 }
 

@@ -45,6 +45,15 @@ func (g *Gateway) Call(ctx context.Context, q Request, w io.Writer, progress fun
 	return *infoOf(info), err
 }
 
+// Result is Client.Result for code in the node's own process.
+func (g *Gateway) Result(ctx context.Context, q node.Query) (RequestStatus, error) {
+	status, err := g.node.Result(ctx, q)
+	if err != nil {
+		return RequestStatus{}, err
+	}
+	return requestStatusOf(&status), nil
+}
+
 func undelivered(err error) *node.Error {
 	return &node.Error{Code: node.ErrCancelled, Ran: node.RanYes, Message: "the reply could not be passed on: " + err.Error()}
 }

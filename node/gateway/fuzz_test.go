@@ -19,8 +19,7 @@ func readHead(lines string) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Body, r.ContentLength = http.NoBody, 0
-	return ReadRequest(nil, r, "peer", "op", 0)
+	return readHeader(r, "peer", "op")
 }
 
 func writeHead(q *Request) string {

@@ -25,6 +25,7 @@ paths:
         - $ref: "#/components/parameters/Key"
         - $ref: "#/components/parameters/Step"
         - $ref: "#/components/parameters/Timeout"
+        - $ref: "#/components/parameters/OpenEnded"
         - $ref: "#/components/parameters/Context"
         - $ref: "#/components/parameters/Meta"
         - $ref: "#/components/parameters/TraceParent"
@@ -366,6 +367,9 @@ components:
     Timeout:
       { name: Wilco-Timeout, in: header, schema: { type: string, examples: [250ms, "30", 1h30m] },
         description: "One deadline for every attempt and hop. A bare number is seconds." }
+    OpenEnded:
+      { name: Wilco-Open-Ended, in: header, schema: { type: string, examples: [24h] },
+        description: "The deadline of a call for which neither the client nor the operation sets one, in place of 10 minutes." }
     Context:
       { name: Wilco-Context, in: header, schema: { type: string },
         description: "The value that a served request came with. The call inherits its deadline, trace, hops and cancel." }

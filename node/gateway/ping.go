@@ -9,7 +9,7 @@ import (
 	"github.com/wilco-p2p/wilco/node"
 )
 
-const defaultPingTimeout = 10 * time.Second
+const defaultPingTimeout = time.Minute
 
 // Pong is a peer's answer to a ping; see node.Pong.
 type Pong struct {
@@ -47,7 +47,7 @@ func (g *Gateway) ping(w http.ResponseWriter, r *http.Request) error {
 	return writeJSON(w, pong)
 }
 
-// Ping measures one round trip to peer. A timeout of zero is 10 s.
+// Ping measures one round trip to peer. A timeout of zero is a minute.
 func (c *Client) Ping(ctx context.Context, peer string, timeout time.Duration) (pong Pong, err error) {
 	if peer == "" {
 		return pong, refused(node.ErrBadRequest, noPeer)

@@ -25,10 +25,14 @@ type Request struct {
 	Key, Step string
 	// Timeout is zero for the operation's own.
 	Timeout time.Duration
+	// OpenEnded is as node.OpenEnded.
+	OpenEnded time.Duration
 	// Context makes the call a child of the request whose Handoff it is.
 	Context                 string
 	TraceParent, TraceState string
 	Meta                    map[string]string
+
+	reserved *node.Reservation // by ReadRequest
 }
 
 func (q *Request) keyed() bool { return q.Key != "" || q.Step != "" }
@@ -114,6 +118,9 @@ func (g *Gateway) contextFor(q *Request) (context.Context, context.CancelCauseFu
 		}
 	}
 	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": q.TraceParent, "tracestate": q.TraceState})
+	if q.reserved != nil {
+		ctx = q.reserved.Context(ctx)
+	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	if q.Timeout > 0 {
 		ctx, stopTimer = context.WithTimeout(ctx, q.Timeout)

@@ -1,9 +1,6 @@
 package gateway
 
 import (
-	"bytes"
-	"errors"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -19,11 +16,12 @@ const (
 	HeaderStep    = "Wilco-Step"
 	HeaderTimeout = "Wilco-Timeout"
 	// HeaderContext carries a node.Request's Handoff.
-	HeaderContext = "Wilco-Context"
-	headerMeta    = "Wilco-Meta"
+	HeaderContext   = "Wilco-Context"
+	headerMeta      = "Wilco-Meta"
+	headerOpenEnded = "Wilco-Open-Ended"
 )
 
-// header is the inverse of readRequest.
+// header is the inverse of readHeader.
 func (q *Request) header() http.Header {
 	h := http.Header{}
 	for name, value := range map[string]string{
@@ -42,16 +40,19 @@ func (q *Request) header() http.Header {
 	if q.Timeout != 0 {
 		h.Set(HeaderTimeout, q.Timeout.String())
 	}
+	if q.OpenEnded != 0 {
+		h.Set(headerOpenEnded, q.OpenEnded.String())
+	}
 	return h
 }
 
 // readRequest reads a call to the route's {peer} and {op}.
 func (g *Gateway) readRequest(w http.ResponseWriter, r *http.Request) (*Request, error) {
-	return ReadRequest(w, r, r.PathValue("peer"), r.PathValue("op"), g.cfg.MaxBody)
+	return g.ReadRequest(w, r, r.PathValue("peer"), r.PathValue("op"), g.cfg.MaxBody)
 }
 
-// ReadRequest reads a call to op on peer from r's headers and body.
-func ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBody int) (*Request, error) {
+// readHeader reads a call to op on peer, but for its body.
+func readHeader(r *http.Request, peer, op string) (*Request, error) {
 	h := r.Header
 	q := &Request{
 		Peer: peer, Op: op,
@@ -67,14 +68,14 @@ func ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBod
 	if q.Timeout, err = timeoutOf(r); err != nil {
 		return nil, q.Unsent(err)
 	}
+	if q.OpenEnded, err = durationOf(r, headerOpenEnded); err != nil {
+		return nil, q.Unsent(err)
+	}
 	if q.Meta, err = decodeMeta(h.Get(headerMeta)); err != nil {
 		return nil, q.Unsent(err)
 	}
 	if err := q.Check(); err != nil {
 		return nil, err
-	}
-	if q.Body, err = readBody(w, r, int64(maxBody)); err != nil {
-		return nil, q.Unsent(err)
 	}
 	return q, nil
 }
@@ -87,30 +88,16 @@ func unquote(key string) string {
 	return strings.NewReplacer(`\\`, `\`, `\"`, `"`).Replace(key[1 : len(key)-1])
 }
 
-func readBody(w http.ResponseWriter, r *http.Request, limit int64) ([]byte, error) {
-	var body bytes.Buffer
-	var err error = &http.MaxBytesError{Limit: limit}
-	if r.ContentLength <= limit {
-		body.Grow(int(r.ContentLength) + bytes.MinRead)
-		_, err = io.Copy(&body, http.MaxBytesReader(w, r.Body, limit))
-	}
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return nil, refused(node.ErrTooLarge, "the body is over the limit of %d bytes", limit)
-	}
-	if err != nil {
-		return nil, refused(node.ErrBadRequest, "the body cannot be read: %v", err)
-	}
-	return body.Bytes(), nil
-}
+func timeoutOf(r *http.Request) (time.Duration, error) { return durationOf(r, HeaderTimeout) }
 
-func timeoutOf(r *http.Request) (time.Duration, error) {
-	text := r.Header.Get(HeaderTimeout)
+func durationOf(r *http.Request, header string) (time.Duration, error) {
+	text := r.Header.Get(header)
 	if text == "" {
 		return 0, nil
 	}
 	d, err := timespan.Parse(text)
 	if err != nil {
-		return 0, refused(node.ErrBadRequest, "%s: %v", HeaderTimeout, err)
+		return 0, refused(node.ErrBadRequest, "%s: %v", header, err)
 	}
 	return d, nil
 }

@@ -18,6 +18,7 @@ func (g *Gateway) enqueue(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	defer q.Release()
 	opts := append(q.options(), node.SendTimeout(q.Timeout))
 	q.Timeout = 0 // it is the send's, and does not bound the writing
 	ctx, end, err := g.contextOf(r, q)

@@ -26,12 +26,13 @@ func (g *Gateway) stream(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	defer q.Release()
 	ctx, end, err := g.contextOf(r, q)
 	if err != nil {
 		return err
 	}
 	defer end(nil)
-	return g.relay(w, r, end, func(opts ...node.CallOption) iter.Seq2[[]byte, error] {
+	return g.relay(q.Respond(w), r, end, func(opts ...node.CallOption) iter.Seq2[[]byte, error] {
 		return g.node.Stream(ctx, q.Peer, q.Op, q.Body, append(q.options(), opts...)...)
 	})
 }

@@ -1,0 +1,208 @@
+package policy
+
+import "context"
+
+// Hold is the bytes of one request or reply under a Quota. Its methods are safe
+// for concurrent use, and it must not be copied once one has been called.
+type Hold struct {
+	quota *Quota
+	owner string
+	depth int
+	kind  Kind
+
+	// The quota's mutex guards these.
+	overdrawn bool
+	released  bool
+	size      int
+}
+
+// Hold returns an empty hold. depth is how many calls lie above this one in its chain.
+func (q *Quota) Hold(owner string, kind Kind, depth int) Hold {
+	return Hold{quota: q, owner: owner, kind: kind, depth: depth}
+}
+
+// Admit takes room for a peer's request, which cannot wait for it, and reports
+// whether there was any. An urgent request may pass the limits by half.
+func (h *Hold) Admit(size int, urgent bool) bool {
+	q := h.quota
+	ownerLimit, nodeLimit := q.ownerLimit, q.nodeLimit
+	if urgent {
+		ownerLimit, nodeLimit = ownerLimit+ownerLimit/2, nodeLimit+nodeLimit/2
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	a := q.open(h.owner)
+	ownerHolds, nodeHolds := a.held(), q.node.held()
+	if urgent { // Replies may be over the limits, and a CANCEL is a way to end them.
+		ownerHolds, nodeHolds = a.bytes[Request], q.node.bytes[Request]
+	}
+	if ownerHolds+size > ownerLimit || nodeHolds+size > nodeLimit {
+		q.tidy(a)
+		return false
+	}
+	q.add(a, h, size)
+	return true
+}
+
+// TryGrow adds to the hold if it can do so without waiting.
+func (h *Hold) TryGrow(more int) bool {
+	q := h.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	a := q.open(h.owner)
+	defer q.tidy(a)
+	return h.tryGrow(a, more)
+}
+
+func (h *Hold) tryGrow(a *account, more int) bool {
+	return (h.overdrawn || a.queues[h.class(more)] == nil) && h.quota.take(a, h, more)
+}
+
+func (h *Hold) class(more int) class {
+	return class{kind: h.kind, depth: h.depth, eighths: eighths(h.size + more), growing: h.size > 0}
+}
+
+// Grow waits for room, and adds to the hold. It fails with the cause of ctx, or
+// with ErrQueueFull if too many requests are waiting.
+func (h *Hold) Grow(ctx context.Context, more int) error {
+	if h.TryGrow(more) {
+		return nil
+	}
+	return h.GrowBy(ctx, func() int { return more })
+}
+
+// GrowBy is Grow by an amount that may change during the wait. It calls more
+// with the quota locked.
+func (h *Hold) GrowBy(ctx context.Context, more func() int) error {
+	c, err := h.claim(more)
+	if c == nil {
+		return err
+	}
+	select {
+	case <-c.granted:
+		return nil
+	case <-ctx.Done():
+	}
+	q := h.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if c.place == nil {
+		return nil
+	}
+	a := q.open(h.owner)
+	q.dequeue(a, c)
+	q.tidy(a)
+	q.wake()
+	return context.Cause(ctx)
+}
+
+// claim returns nil if there is nothing to wait for.
+func (h *Hold) claim(more func() int) (*claim, error) {
+	q := h.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	a, size := q.open(h.owner), more()
+	defer q.tidy(a)
+	switch {
+	case h.tryGrow(a, size):
+		return nil, nil
+	case h.kind == Request && a.waiting >= maxWaiting:
+		return nil, ErrQueueFull
+	}
+	c := &claim{hold: h, more: more, class: h.class(size), granted: make(chan struct{})}
+	q.enqueue(a, c)
+	return c, nil
+}
+
+// Add counts bytes that are in memory already, whatever the limits. A negative
+// delta gives bytes back.
+func (h *Hold) Add(delta int) {
+	h.quota.mu.Lock()
+	defer h.quota.mu.Unlock()
+	h.resize(max(h.size+delta, 0))
+}
+
+// Shrink gives back all but size bytes.
+func (h *Hold) Shrink(size int) {
+	h.quota.mu.Lock()
+	defer h.quota.mu.Unlock()
+	h.resize(min(h.size, size))
+}
+
+// Release gives back everything, for good: whatever is added later is not counted.
+func (h *Hold) Release() {
+	h.quota.mu.Lock()
+	defer h.quota.mu.Unlock()
+	h.resize(0)
+	h.released = true
+}
+
+func (h *Hold) resize(size int) {
+	q, delta := h.quota, size-h.size
+	if h.released || delta == 0 && (size > 0 || !h.overdrawn) {
+		return
+	}
+	a := q.open(h.owner)
+	q.add(a, h, delta)
+	// A request that has only learned its true size is still over the limit.
+	if size == 0 || delta < 0 && h.kind != Request {
+		q.endOverdraft(a, h)
+	}
+	q.tidy(a)
+	if delta <= 0 {
+		q.wake()
+	}
+}
+
+// Size is what the hold has now.
+func (h *Hold) Size() int {
+	h.quota.mu.Lock()
+	defer h.quota.mu.Unlock()
+	return h.size
+}
+
+// Contended reports whether others wait for room that this hold's owner has, or
+// that the node lacks.
+func (h *Hold) Contended() bool {
+	q := h.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	a := q.accounts[h.owner]
+	return a != nil && a.waiting > 0 || len(q.short) > 0 && q.node.held() > q.nodeLimit/2
+}
+
+// Reservation is what a node holds for one request of a local client.
+type Reservation struct{ Request, Reply Hold }
+
+type reservationKey struct{}
+
+// Context makes the replies to calls that are made with it count against r.Reply.
+func (r *Reservation) Context(ctx context.Context) context.Context {
+	return context.WithValue(ctx, reservationKey{}, r)
+}
+
+// ReservationOf is the reservation that made ctx, or nil.
+func ReservationOf(ctx context.Context) *Reservation {
+	r, _ := ctx.Value(reservationKey{}).(*Reservation)
+	return r
+}
+
+// Reserve returns an empty reservation. All local clients count as one owner,
+// which is no peer.
+func (q *Quota) Reserve(depth int) *Reservation {
+	const local = ""
+	return &Reservation{q.Hold(local, Request, depth), q.Hold(local, Reply, depth)}
+}
+
+// Size is what the reservation has now.
+func (r *Reservation) Size() int {
+	r.Request.quota.mu.Lock()
+	defer r.Request.quota.mu.Unlock()
+	return r.Request.size + r.Reply.size
+}
+
+// Release gives back everything.
+func (r *Reservation) Release() {
+	r.Request.Release()
+	r.Reply.Release()
+}
