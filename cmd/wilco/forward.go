@@ -30,7 +30,8 @@ func (a *app) forwardCommand() *cobra.Command {
 is a call: it reaches the service at most once, and its answer survives a cut link.
 An Idempotency-Key header, or an A2A message's ID, is the call's key.
 
-Whoever can reach the port calls as this node. Pages from other sites are refused.`,
+Whoever can reach the port calls as this node. Pages from other sites are refused,
+unless --origin names them.`,
 		Example:           "  wilco forward research agent --listen 127.0.0.1:8000\n  curl http://127.0.0.1:8000/.well-known/agent-card.json",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeerOp,
@@ -42,7 +43,12 @@ Whoever can reach the port calls as this node. Pages from other sites are refuse
 	flags := cmd.Flags()
 	flags.StringVar(&listen, "listen", "127.0.0.1:0", "serve HTTP at `HOST:PORT`; with no HOST, on 127.0.0.1")
 	flags.Var(words(&f.Hosts), "host", "a `NAME` by which clients address the port, beside localhost and IP addresses")
-	flags.Var(duration{&f.Timeout}, "timeout", "the deadline of each request, streams included (default: the operation's own)")
+	flags.Var(each(func(text string) error {
+		origin, err := web.ParseOrigin(text)
+		f.Origins = append(f.Origins, origin)
+		return err
+	}), "origin", "admit the pages of a site or desktop app, by its `ORIGIN`, such as http://localhost:3000")
+	flags.Var(duration{&f.Timeout}, "timeout", "the deadline of each request, streams included (default: the operation's own, if it has one)")
 	flags.BoolVar(&f.NoMessageKeys, "no-message-keys", false, "do not make an A2A message's ID its key, for clients that reuse IDs")
 	flags.BoolVar(&asJSON, "json", false, "print the URL as JSON")
 	return cmd

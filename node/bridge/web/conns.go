@@ -1,13 +1,13 @@
 package web
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"net"
 	"net/http"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -20,58 +20,35 @@ const (
 	dialTimeout = 10 * time.Second
 )
 
-// conns are the connections to one service. They stand in for http.Transport's
-// pool, which sends a request again if it looks idempotent, as all of ours do.
+// conns are the connections to one service.
 type conns struct {
-	scheme, addr string
-	tls          *tls.Config
+	addr string
+	tls  *tls.Config // nil for plain HTTP
 
 	mu     sync.Mutex
 	spare  []*conn // the newest is last
 	closed bool
 }
 
-type conn struct {
-	*http.ClientConn
-	socket *countedConn
-	expiry *time.Timer // while it is spare
-}
-
-// countedConn knows whether anything has left.
-type countedConn struct {
-	net.Conn
-	written atomic.Int64
-}
-
-func (c *countedConn) Write(p []byte) (int, error) {
-	n, err := c.Conn.Write(p)
-	c.written.Add(int64(n))
-	return n, err
-}
-
-// send writes req, which has a GetBody, to at most one connection. With an
-// error, sent says whether any of it left. Without one, the caller must call
-// done when it has finished with the response.
-func (p *conns) send(req *http.Request) (res *http.Response, done func(), sent bool, err error) {
-	for fresh := false; !fresh; {
+// send writes req to at most one connection. With an error, sent says whether
+// any of it left. Without one, the caller must call done when it has finished
+// with the response.
+func (p *conns) send(ctx context.Context, req *request) (res *http.Response, done func(), sent bool, err error) {
+	for fresh := false; !fresh && !sent && ctx.Err() == nil; {
 		c := p.take()
 		if fresh = c == nil; fresh {
-			if c, err = p.dial(req.Context()); err != nil {
+			if c, err = p.dial(ctx); err != nil {
 				break
 			}
 		}
-		attempt := *req
-		attempt.Body, _ = req.GetBody() // it is in memory
 		before := c.socket.written.Load()
-		if res, err = c.RoundTrip(&attempt); err == nil {
-			return res, func() { res.Body.Close(); p.put(c) }, true, nil
+		var finish func() bool
+		if res, finish, err = c.roundTrip(ctx, req); err == nil {
+			return res, func() { p.put(c, finish()) }, true, nil
 		}
 		sent = c.socket.written.Load() != before
-		if c.Close(); sent || req.Context().Err() != nil {
-			break
-		}
 	}
-	return nil, nil, sent, err
+	return nil, nil, sent, cmp.Or(err, ctx.Err())
 }
 
 func (p *conns) dial(ctx context.Context) (*conn, error) {
@@ -81,19 +58,16 @@ func (p *conns) dial(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: &countedConn{Conn: tcp}}
-	// A Transport like this one knows no proxy, no gzip and no HTTP/2.
-	t := &http.Transport{
-		DialContext:            func(context.Context, string, string) (net.Conn, error) { return c.socket, nil },
-		TLSClientConfig:        p.tls,
-		DisableCompression:     true,
-		MaxResponseHeaderBytes: maxHead,
+	socket := &countedConn{Conn: tcp}
+	if p.tls == nil {
+		return newConn(socket, socket), nil
 	}
-	if c.ClientConn, err = t.NewClientConn(ctx, p.scheme, p.addr); err != nil {
+	secure := tls.Client(socket, p.tls)
+	if err := secure.HandshakeContext(ctx); err != nil {
 		tcp.Close()
 		return nil, err
 	}
-	return c, nil
+	return newConn(secure, socket), nil
 }
 
 // take returns a spare connection that the service has not closed, or nil.
@@ -107,18 +81,18 @@ func (p *conns) take() *conn {
 		c := p.spare[len(p.spare)-1]
 		p.spare = slices.Delete(p.spare, len(p.spare)-1, len(p.spare))
 		p.mu.Unlock()
-		if c.expiry.Stop() && quiet(c.socket.Conn) && c.Reserve() == nil {
+		if c.expiry.Stop() && quiet(c.socket.Conn) {
 			return c
 		}
-		c.Close()
+		c.close()
 	}
 }
 
-func (p *conns) put(c *conn) {
+func (p *conns) put(c *conn, reusable bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closed || len(p.spare) == maxSpare || c.Available() == 0 {
-		c.Close()
+	if !reusable || p.closed || len(p.spare) == maxSpare {
+		c.close()
 		return
 	}
 	c.expiry = time.AfterFunc(maxIdle, func() { p.drop(c) })
@@ -129,7 +103,7 @@ func (p *conns) drop(c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.spare = slices.DeleteFunc(p.spare, func(other *conn) bool { return other == c })
-	c.Close()
+	c.close()
 }
 
 func (p *conns) close() {
@@ -137,7 +111,7 @@ func (p *conns) close() {
 	defer p.mu.Unlock()
 	for _, c := range p.spare {
 		c.expiry.Stop()
-		c.Close()
+		c.close()
 	}
 	p.spare, p.closed = nil, true
 }

@@ -43,7 +43,7 @@ func newRig(t *testing.T, path string, h http.HandlerFunc) *rig {
 	}))
 	t.Cleanup(r.service.Close)
 	r.far = loopback.Start(t, node.Config{})
-	r.near = loopback.Caller(t, r.far, node.Config{Breaker: node.Breaker{Off: true}})
+	r.near = loopback.Caller(t, r.far, node.Config{})
 	r.offer("web", ServiceConfig{URL: r.service.URL + path})
 	r.api = gateway.New(gateway.Config{Node: r.near})
 	r.forward(&Forwarder{Caller: r.api, Op: "web"})
@@ -67,12 +67,12 @@ func eachCaller(t *testing.T, test func(t *testing.T, rigOf func(http.HandlerFun
 	}
 }
 
-func (r *rig) offer(op string, cfg ServiceConfig) {
+func (r *rig) offer(op string, cfg ServiceConfig, opts ...node.OpOption) {
 	cfg.Logger = slog.New(slog.DiscardHandler)
 	s, err := NewService(cfg)
 	r.must(err)
 	r.Cleanup(func() { s.Close() })
-	r.far.Handle(op, s.Handle)
+	r.far.Handle(op, s.Handle, opts...)
 }
 
 func (r *rig) forward(f *Forwarder) {

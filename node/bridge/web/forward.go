@@ -6,11 +6,7 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
-	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +18,9 @@ import (
 
 // Caller makes calls: a *gateway.Gateway in its node's process, or a *gateway.Client.
 type Caller interface {
+	ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBody int) (*gateway.Request, error)
 	Call(ctx context.Context, q gateway.Request, reply io.Writer, progress func(gateway.Event)) (gateway.Info, error)
+	Result(ctx context.Context, q node.Query) (gateway.RequestStatus, error)
 }
 
 // Forwarder is an http.Handler that has a peer's [Service] answer each request.
@@ -37,18 +35,27 @@ type Forwarder struct {
 	// Hosts are the names by which clients may address it, beside IP addresses
 	// and localhost. Any other could be a page's own, rebound to this machine.
 	Hosts []string
+	// Origins are the other sites and desktop apps whose pages may use it; see
+	// [ParseOrigin]. The service sees their Origin, and answers for CORS itself.
+	Origins []string
 	// Timeout is the deadline of a request that has no Wilco-Timeout. The default
-	// is the operation's.
+	// is the operation's, if its operator set one. Otherwise a stream of events
+	// lasts as long as its client does.
 	Timeout time.Duration
 	// MaxBody is the longest request. The default is 16 MiB.
 	MaxBody int
 	// NoMessageKeys is for A2A clients that use one ID for several messages.
 	// Their resends then start new tasks.
 	NoMessageKeys bool
+
+	looks limiter
 }
 
 func (f *Forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := f.serve(w, r); err != nil {
+		if f.fromNamedOrigin(r) {
+			w.Header().Set("Access-Control-Allow-Origin", r.Header.Get("Origin")) // or its page could not read why
+		}
 		problemOf(err).ServeHTTP(w, r)
 	}
 }
@@ -58,10 +65,11 @@ func (f *Forwarder) serve(w http.ResponseWriter, r *http.Request) error {
 	if err := f.admit(r); err != nil {
 		return gateway.Unread(r, err)
 	}
-	q, err := gateway.ReadRequest(w, r, f.Peer, f.Op, cmp.Or(f.MaxBody, protocol.DefaultMaxBody))
+	q, err := f.Caller.ReadRequest(w, r, f.Peer, f.Op, cmp.Or(f.MaxBody, protocol.DefaultMaxBody))
 	if err != nil {
 		return err
 	}
+	defer q.Release()
 	exchange := a2a.Recognize(r, q.Body)
 	if f.NoMessageKeys && exchange != nil && exchange.Key != "" {
 		exchange = nil
@@ -69,41 +77,33 @@ func (f *Forwarder) serve(w http.ResponseWriter, r *http.Request) error {
 	if err := f.encode(q, r, exchange); err != nil {
 		return q.Unsent(err)
 	}
-	res, err := begin(f.Caller, *q, r).response()
-	if e, ok := errors.AsType[*node.Error](err); ok && e.Code == node.ErrConflict && exchange != nil && q.Key == exchange.Key {
-		e.Message = "another request had this messageId; give each message its own, or forward with --no-message-keys"
-	}
+	res, err := f.ask(q, r, exchange)
 	if err != nil {
 		return err
 	}
-	defer res.Body.Close()
+	defer res.Close()
 	if exchange != nil {
-		if err := exchange.Mend(res.Response, res.base); err != nil {
+		if err := exchange.Mend(res.Response, res.port()); err != nil {
 			return res.invalid(err)
 		}
 	}
-	res.write(w, r)
+	res.write(q.Respond(w), r)
 	return nil
 }
 
-func (f *Forwarder) admit(r *http.Request) error {
-	host := (&url.URL{Host: r.Host}).Hostname()
-	named := func(name string) bool { return strings.EqualFold(name, host) }
-	switch {
-	case host != "" && !plainIP(host) && !named("localhost") && !slices.ContainsFunc(f.Hosts, named):
-		return refused(node.ErrDenied, "this port is not known as "+host+"; use an IP address such as 127.0.0.1, or allow the name with --host")
-	case gateway.CrossSite(r):
-		return refused(node.ErrDenied, "pages from other sites may not use this port")
+func (f *Forwarder) ask(q *gateway.Request, r *http.Request, exchange *a2a.Exchange) (*response, error) {
+	if !keyed(q) {
+		return begin(f.Caller, *q, r).response()
 	}
-	return nil
+	message := exchange != nil && exchange.Key != ""
+	res, err := newKeyedRequest(f, *q, r, message).response()
+	if e, ok := errors.AsType[*node.Error](err); ok && e.Code == node.ErrConflict && message && q.Key == exchange.Key {
+		e.Message = "this messageId came before in another request, or with other credentials; give each message its own, or forward with --no-message-keys"
+	}
+	return res, err
 }
 
-// plainIP is false of 0.0.0.0, :: and ::ffff:127.0.0.1. They lead to loopback, yet
-// a browser does not say which site's page made a GET to them.
-func plainIP(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return err == nil && !ip.IsUnspecified() && !ip.Is4In6()
-}
+func keyed(q *gateway.Request) bool { return q.Key != "" || q.Step != "" }
 
 // encode makes q, which holds r's body, stand for all of r.
 func (f *Forwarder) encode(q *gateway.Request, r *http.Request, exchange *a2a.Exchange) error {
@@ -112,22 +112,42 @@ func (f *Forwarder) encode(q *gateway.Request, r *http.Request, exchange *a2a.Ex
 	}
 	h := r.Header.Clone()
 	scrub(h, notTheCallers)
-	h.Del("Origin") // it is this port's, which the service would take for another site
+	h.Set(headerPort, originOf(r))
+	if !gateway.CrossSite(r) {
+		h.Del("Origin") // it is this port's, which the service would take for another site
+	}
 	if exchange != nil {
-		h.Del("Accept-Encoding") // the answer has to be read
-		if q.Body = exchange.Body; q.Key == "" && q.Step == "" {
+		h.Del("Accept-Encoding")                   // the answer has to be read
+		q.Body, exchange.Body = exchange.Body, nil // only one copy is counted against the node's memory
+		if !keyed(q) {
 			q.Key = exchange.Key
 		}
 	}
-	q.Body, q.Meta = encodeRequest(r.Method, r.RequestURI, q.Body), encodeHeader(h)
-	if q.Key != "" || q.Step != "" {
-		q.Meta[metaKeyed] = "1"
-	}
+	meta := encodeHeader(h)
+	maps.Insert(meta, ownMeta(q.Meta))
+	q.Body, q.Meta = encodeRequest(r.Method, r.RequestURI, q.Body), meta
 	q.Timeout = cmp.Or(q.Timeout, f.Timeout)
+	q.OpenEnded = lifetime(r, keyed(q), exchange != nil && exchange.Streams)
 	if err := protocol.Meta(q.Meta).Check(); err != nil {
 		return refused(node.ErrTooLarge, "the request's headers do not fit in a call: "+err.Error())
 	}
 	return nil
+}
+
+// lifetime is a request's deadline if nobody has set one, or zero for the usual.
+// It is fixed before the response shows whether it is a stream. It is not always
+// the longest, because the peer remembers a cancelled call until its deadline, and
+// a keyed one goes on without its client.
+func lifetime(r *http.Request, keyed, streams bool) time.Duration {
+	streams = streams || strings.Contains(strings.ToLower(strings.Join(r.Header["Accept"], ",")), eventStream)
+	subscribes := r.Method == http.MethodGet || r.Header.Get("Mcp-Method") == "subscriptions/listen"
+	switch {
+	case !keyed && streams && subscribes:
+		return protocol.MaxTimeout
+	case !keyed || streams:
+		return 24 * time.Hour
+	}
+	return 0
 }
 
 func refused(code node.Code, message string) *node.Error {
@@ -137,46 +157,8 @@ func refused(code node.Code, message string) *node.Error {
 // problemOf keeps 429 for the service's own. Any other lack of capacity is 503.
 func problemOf(err error) *gateway.Problem {
 	p := gateway.ProblemOf(err)
-	if p.Status == http.StatusTooManyRequests && !strings.HasPrefix(p.Detail, saidTooMany) {
+	if p.Status == http.StatusTooManyRequests {
 		p.Status = http.StatusServiceUnavailable
 	}
 	return p
-}
-
-// write passes the response on, and never lets a part pass for all of it.
-func (res *response) write(w http.ResponseWriter, r *http.Request) {
-	w.Header()["Content-Type"] = nil // or the server would guess one
-	maps.Copy(w.Header(), res.Header)
-	w.WriteHeader(res.StatusCode)
-	var out io.Writer = w
-	if !res.whole {
-		out = flushing{w}
-		_, _ = out.Write(nil) // sends the head
-	}
-	if _, err := io.Copy(out, res.Body); err == nil {
-		return
-	}
-	if !r.ProtoAtLeast(1, 1) {
-		reset(w)
-	}
-	panic(http.ErrAbortHandler)
-}
-
-type flushing struct{ w http.ResponseWriter }
-
-func (f flushing) Write(p []byte) (int, error) {
-	n, err := f.w.Write(p)
-	return n, errors.Join(err, http.NewResponseController(f.w).Flush())
-}
-
-// reset is for HTTP/1.0, in which an orderly close is the end of the body.
-func reset(w http.ResponseWriter) {
-	conn, _, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return
-	}
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.SetLinger(0) // there is no other way to tell it
-	}
-	conn.Close()
 }

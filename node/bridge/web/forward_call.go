@@ -1,14 +1,11 @@
 package web
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -19,10 +16,10 @@ import (
 // retries and timeouts of its own, which are shorter than a call's.
 const patience = 3 * time.Second
 
-var (
-	errImpatient = errors.New("the HTTP client is told to try later")
-	errDegraded  = errors.New("the reply is degraded, and it is too late to mark it")
-)
+// maxOutage is how long a request with no deadline of its own waits for a peer that has gone.
+const maxOutage = 10 * time.Minute
+
+var errImpatient = errors.New("the HTTP client is told to try later")
 
 // call is a call in progress, whose reply is read as it arrives.
 type call struct {
@@ -35,6 +32,8 @@ type call struct {
 	ended chan struct{}
 	info  gateway.Info
 	err   error
+	// waited means that the peer said that the request had not started, or was another replica's.
+	waited bool
 }
 
 func begin(caller Caller, q gateway.Request, r *http.Request) *call {
@@ -44,38 +43,57 @@ func begin(caller Caller, q gateway.Request, r *http.Request) *call {
 	stop := context.AfterFunc(r.Context(), c.hangUp)
 	go func() {
 		defer stop()
-		c.info, c.err = callBriefly(ctx, end, caller, q, w)
+		c.info, c.err = c.callBriefly(ctx, caller, w)
 		close(c.ended)
 		w.CloseWithError(c.err)
 	}()
 	return c
 }
 
-// callBriefly gives up on a peer that keeps refusing, and returns the refusal.
-func callBriefly(ctx context.Context, end context.CancelCauseFunc, c Caller, q gateway.Request, w io.Writer) (gateway.Info, error) {
-	var first time.Time
+// callBriefly gives up on a peer that keeps refusing, or stays away, and returns what it met.
+func (c *call) callBriefly(ctx context.Context, caller Caller, w io.Writer) (gateway.Info, error) {
+	var firstRefusal time.Time
+	var absence outage
 	var refusal *node.Error
-	info, err := c.Call(ctx, q, w, func(e gateway.Event) {
-		if e.Kind != gateway.EventRetry || e.Error.Code != node.ErrBusy {
-			return
-		}
-		switch setback := e.Error.Err(); {
-		case isChallenge(setback):
-			// An attempt on a lost link may still be open, and a cancel would use up the key.
-			refusal = setback
-			end(gateway.ErrHungUp)
-		case setback.Ran == node.RanNo:
-			if first = cmp.Or(first, time.Now()); time.Since(first)+e.Wait.Duration() > patience {
-				refusal = setback
-				end(errImpatient)
+	info, err := caller.Call(ctx, c.q, w, func(e gateway.Event) {
+		switch {
+		case e.Kind == gateway.EventQueued:
+			c.waited = true
+		case e.Kind != gateway.EventRetry:
+		case e.Error.Code == node.ErrBusy && e.Error.Ran == node.RanNo:
+			if firstRefusal = cmp.Or(firstRefusal, time.Now()); time.Since(firstRefusal)+e.Wait.Duration() > patience {
+				refusal = e.Error.Err()
+				c.end(errImpatient)
 			}
+		case c.q.Timeout == 0 && absence.extend(time.Now()) > maxOutage:
+			c.end(gateway.ErrHungUp)
+			absence.cause = e.Error.Err()
 		}
 	})
 	// Another attempt may have left meanwhile, so only the call's end says whether it ran.
-	if e, ok := errors.AsType[*node.Error](err); ok && refusal != nil && (e.Ran == node.RanNo || isChallenge(refusal)) {
+	switch e, failed := errors.AsType[*node.Error](err); {
+	case failed && refusal != nil && e.Ran == node.RanNo:
 		return info, refusal
+	case failed && absence.cause != nil:
+		e.Code, e.Message = absence.cause.Code, absence.cause.Message
 	}
 	return info, err
+}
+
+// outage is a run of retries with no long pause between them.
+type outage struct {
+	first, last time.Time
+	// cause is set once it has lasted too long.
+	cause *node.Error
+}
+
+// extend notes a retry, and returns how long the outage has lasted.
+func (o *outage) extend(now time.Time) time.Duration {
+	if now.Sub(o.last) > time.Minute {
+		o.first = now
+	}
+	o.last = now
+	return now.Sub(o.first)
 }
 
 func (c *call) hangUp() {
@@ -105,58 +123,6 @@ func (c *call) invalid(err error) error {
 	return &node.Error{Code: node.ErrInvalidReply, Ran: ran, Peer: c.q.Peer, Op: c.q.Op, ID: c.info.ID, Message: err.Error()}
 }
 
-// response is the service's. Its Body must be closed.
-type response struct {
-	*http.Response
-	*call
-	// base is the path of the service's URL.
-	base string
-	// whole means that the call has ended, and the body is in memory.
-	whole bool
-}
-
-func (c *call) response() (*response, error) {
-	head, err := decodeResponse(c.reply, c.req) //nolint:bodyclose // closing the call does
-	if err != nil {
-		err = c.explain(fmt.Errorf("the reply is no HTTP response; is the operation served with --http? (%.200w)", err))
-		if head = challengeOf(err, c.req); head == nil { //nolint:bodyclose // it is in memory
-			return nil, err
-		}
-		return c.wholeResponse(head, head.Body), nil
-	}
-	if !whole(head) {
-		return c.newResponse(head, &streamedBody{c, head.Body}), nil
-	}
-	body, err := io.ReadAll(head.Body)
-	if err == nil {
-		err = c.finish()
-	}
-	if err != nil {
-		return nil, c.explain(err)
-	}
-	c.Close()
-	return c.wholeResponse(head, bytes.NewReader(body)), nil
-}
-
-func (c *call) newResponse(head *http.Response, body io.ReadCloser) *response {
-	res := &response{Response: head, call: c, base: head.Header.Get(headerBase)}
-	scrub(res.Header, ours)
-	res.Body = body
-	return res
-}
-
-// wholeResponse is that of a call that has ended.
-func (c *call) wholeResponse(head *http.Response, body io.Reader) *response {
-	res := c.newResponse(head, io.NopCloser(body))
-	res.whole = true
-	res.Header.Set("Wilco-Request-Id", c.info.ID.String())
-	res.Header.Set("Wilco-Replayed", strconv.FormatBool(c.info.Replayed))
-	if c.info.Degraded != nil {
-		res.Header.Set(gateway.HeaderDegraded, c.info.Degraded.Header())
-	}
-	return res
-}
-
 // explain is the call's own error, if that is what made the reply unreadable.
 func (c *call) explain(unreadable error) error {
 	ending := c.req.Context().Err() != nil
@@ -169,24 +135,4 @@ func (c *call) explain(unreadable error) error {
 		return c.err
 	}
 	return c.invalid(unreadable)
-}
-
-// streamedBody ends well only if its call does.
-type streamedBody struct {
-	*call
-	body io.Reader
-}
-
-func (b *streamedBody) Read(p []byte) (int, error) {
-	n, err := b.body.Read(p)
-	if err != io.EOF {
-		return n, err
-	}
-	if err := b.finish(); err != nil {
-		return 0, err
-	}
-	if b.info.Degraded != nil {
-		return 0, errDegraded
-	}
-	return n, io.EOF
 }

@@ -2,7 +2,6 @@ package web
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -12,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -55,8 +53,8 @@ func TestRedirectsAreNotFollowedAndLeadThroughThePort(t *testing.T) {
 		w.WriteHeader(http.StatusTemporaryRedirect)
 	})
 	cases := map[string]string{
-		r.service.URL + "/app/a/?b=1#c": "/a/?b=1#c", "/app": "/", "next": "/dir/next",
-		"/apple": "/apple", "/app//x": "/app//x", "https://elsewhere.invalid/app/a": "https://elsewhere.invalid/app/a",
+		r.service.URL + "/app/a/?b=1#c": "/a/?b=1#c", "/app/": "/", "/app": "/.wilco", "next": "/dir/next",
+		"/apple": "/apple", "/app//x": "/.wilco//x", "/app/a%2Fb|c": "/a%2Fb|c", "../../out": "../../out", "https://elsewhere.invalid/app/a": "https://elsewhere.invalid/app/a",
 	}
 	for to, want := range cases {
 		if a := r.ask("GET", "/dir/page", "", "To: "+to); a.status != http.StatusTemporaryRedirect || a.header.Get("Location") != want || a.header[headerBase] != nil {
@@ -66,7 +64,7 @@ func TestRedirectsAreNotFollowedAndLeadThroughThePort(t *testing.T) {
 	r.wantServed(int32(len(cases)))
 }
 
-func TestAKeyCoversMethodTargetAndBodyButNoHeader(t *testing.T) {
+func TestAKeyCoversMethodTargetAndBodyButNoOrdinaryHeader(t *testing.T) {
 	eachCaller(t, func(t *testing.T, rigOf func(http.HandlerFunc) *rig) {
 		r, key := rigOf(echo), "Idempotency-Key: order-17"
 		r.want(r.ask("POST", "/pay?to=a", "5", key, "X-Retry: 0"), http.StatusOK, "5")
@@ -79,69 +77,6 @@ func TestAKeyCoversMethodTargetAndBodyButNoHeader(t *testing.T) {
 		}
 		r.wantServed(1)
 	})
-}
-
-func TestAKeyGetsPastA401AndThenRunsOnce(t *testing.T) {
-	eachCaller(t, func(t *testing.T, rigOf func(http.HandlerFunc) *rig) {
-		r := rigOf(func(w http.ResponseWriter, req *http.Request) {
-			if req.Header.Get("Authorization") == "" {
-				w.Header().Set("WWW-Authenticate", "Bearer realm=caf\xe9")
-				w.WriteHeader(http.StatusUnauthorized)
-			}
-			say(w, cmp.Or(req.Header.Get("Authorization"), "who\xff?"))
-		})
-		const challenges = 10
-		for range challenges {
-			a := r.ask("POST", "/", "", "Idempotency-Key: k")
-			if r.want(a, http.StatusUnauthorized, "who\xff?"); a.header.Get("WWW-Authenticate") != "Bearer realm=caf\xe9" {
-				t.Fatalf("the challenge has %v", a.header)
-			}
-		}
-		r.want(r.ask("POST", "/", "", "Idempotency-Key: k", "Authorization: first"), http.StatusOK, "first")
-		r.want(r.ask("POST", "/", "", "Idempotency-Key: k", "Authorization: renewed"), http.StatusOK, "first")
-		r.wantServed(challenges + 1)
-
-		// So the key is kept for its whole time from the run, and not from the first 401.
-		kept, err := r.near.Result(t.Context(), node.Query{Peer: "far", Op: "web", Key: "k"})
-		if err != nil || !strings.HasSuffix(string(kept.Reply), "first") {
-			t.Errorf("the key's own record holds %q, %v", kept.Reply, err)
-		}
-	})
-}
-
-// afterALostLink is a Caller whose refusals leave it open whether an earlier attempt ran.
-type afterALostLink struct{ Caller }
-
-func (c afterALostLink) Call(ctx context.Context, q gateway.Request, w io.Writer, progress func(gateway.Event)) (gateway.Info, error) {
-	return c.Caller.Call(ctx, q, w, func(e gateway.Event) {
-		if e.Error != nil {
-			e.Error.Ran = node.RanUnknown
-		}
-		progress(e)
-	})
-}
-
-func TestA401ReachesItsClientAfterALostLink(t *testing.T) {
-	r := newRig(t, "", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) })
-	r.forward(&Forwarder{Caller: afterALostLink{r.api}, Op: "web"})
-	r.want(r.ask("POST", "/", "", "Idempotency-Key: k", "Wilco-Timeout: 30s"), http.StatusUnauthorized, "")
-	r.wantServed(1)
-}
-
-func TestALong401KeepsItsChallenge(t *testing.T) {
-	long := strings.Repeat("x", 5000)
-	r := newRig(t, "", func(w http.ResponseWriter, req *http.Request) {
-		w.Header().Set("WWW-Authenticate", "Basic")
-		w.Header().Set("Set-Cookie", req.Header.Get("Cookie"))
-		http.Error(w, long, http.StatusUnauthorized)
-	})
-	r.want(r.ask("POST", "/", ""), http.StatusUnauthorized, long+"\n")
-	for cookie, want := range map[string]string{"short": "short", long: ""} {
-		a := r.ask("POST", "/", "", "Idempotency-Key: k", "Cookie: "+cookie)
-		if r.want(a, http.StatusUnauthorized, ""); a.header.Get("WWW-Authenticate") != "Basic" || a.header.Get("Set-Cookie") != want {
-			t.Errorf("the challenge has %.300v", a.header)
-		}
-	}
 }
 
 // events is a service that sends its head at once, and then each event that it is given.
@@ -210,7 +145,7 @@ func TestAShortBodyThatBreaksOffIsAProblem(t *testing.T) {
 		w.Header().Set("Content-Length", "10")
 		say(w, "half")
 	})
-	r.wantProblem(r.ask("GET", "/", ""), http.StatusBadGateway, node.ErrFailed, node.RanYes)
+	r.wantProblem(r.ask("GET", "/", ""), http.StatusBadGateway, node.ErrInterrupted, node.RanUnknown)
 }
 
 func TestHangingUpCancelsARequestUnlessItHasAKey(t *testing.T) {
@@ -248,26 +183,6 @@ func TestAPortThatIsStoppingSaysThatItCancelled(t *testing.T) {
 	if body := w.Body.String(); !strings.Contains(body, `"code":"cancelled"`) || strings.Contains(body, `"ran":"no"`) {
 		t.Fatalf("got %d %s", w.Code, body)
 	}
-}
-
-func TestA429ReachesTheClientAndLeavesItsKeyUnused(t *testing.T) {
-	eachCaller(t, func(t *testing.T, rigOf func(http.HandlerFunc) *rig) {
-		var open atomic.Bool
-		r := rigOf(func(w http.ResponseWriter, _ *http.Request) {
-			if !open.Load() {
-				w.Header().Set("Retry-After", "3600")
-				http.Error(w, "over quota", http.StatusTooManyRequests)
-			}
-		})
-		a := r.ask("POST", "/", "", "Idempotency-Key: k")
-		r.wantProblem(a, http.StatusTooManyRequests, node.ErrBusy, node.RanNo)
-		if a.header.Get("Retry-After") != "3600" || !strings.Contains(a.body, "over quota") {
-			t.Errorf("got %v", a)
-		}
-		open.Store(true)
-		r.want(r.ask("POST", "/", "", "Idempotency-Key: k"), http.StatusOK, "")
-		r.wantServed(2)
-	})
 }
 
 func TestAServiceThatIsDownIs503AndDidNotRun(t *testing.T) {

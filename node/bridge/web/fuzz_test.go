@@ -2,21 +2,19 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net/http"
 	"net/url"
 	"path"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
-
-	"github.com/wilco-p2p/wilco/node"
-	"github.com/wilco-p2p/wilco/protocol"
+	"testing/iotest"
 )
 
 func FuzzNoRequestLeavesTheBase(f *testing.F) {
-	for _, call := range []string{"POST /a%2Fb?c=../d\nbody\n", "GET /\n", "GET /..;/x\n", "GET /%252e%2e/x\n", "GET //h/..a\n", "GET @h/\n"} {
+	for _, call := range []string{"POST /a%2Fb?c=../d\nbody\n", "GET /\n", "GET /..;/x\n", "GET /%252e%2e/x\n", "GET //h/..a\n", "GET @h/\n", "GET /.wilco\n", "GET /.well-known/oauth-protected-resource/x\n"} {
 		f.Add([]byte(call))
 	}
 	b, _ := parseBase("http://service.test/app/")
@@ -32,8 +30,15 @@ func FuzzNoRequestLeavesTheBase(f *testing.F) {
 		if err != nil {
 			return
 		}
-		u, err := url.Parse(resolved)
-		if err == nil && (u.Host != "service.test" || !strings.HasPrefix(path.Clean(strings.ReplaceAll(u.Path, `\`, "/"))+"/", "/app/")) {
+		u, err := url.Parse("http://service.test" + resolved)
+		if err != nil {
+			return
+		}
+		reached := path.Clean(strings.ReplaceAll(u.Path, `\`, "/"))
+		if document, rest := cutOAuthMetadata(reached); document != "" && reads(method) {
+			reached = cmp.Or(rest, "/app")
+		}
+		if u.Host != "service.test" || !strings.HasPrefix(reached+"/", "/app/") {
 			t.Errorf("%q leads to %v", target, u)
 		}
 	})
@@ -46,7 +51,7 @@ func FuzzALocationIsKeptOrLeadsThroughThePort(f *testing.F) {
 	b, _ := parseBase("http://service.test/app/")
 	port := &url.URL{Scheme: "http", Host: "port.test"}
 	f.Fuzz(func(t *testing.T, reference string) {
-		got := b.relocate(b.url, reference)
+		got := references{base: b, from: "/app/", port: port.String()}.relative(reference)
 		if got == reference {
 			return
 		}
@@ -86,30 +91,58 @@ func FuzzResponse(f *testing.F) {
 			return
 		}
 		defer res.Body.Close()
-		body, err := io.ReadAll(res.Body)
+		body, _ := io.ReadAll(res.Body)
 		if res.StatusCode < http.StatusOK || whole(res) && len(body) > maxWhole {
 			t.Fatalf("%q gave status %d and %d bytes", reply, res.StatusCode, len(body))
-		}
-		if scrub(res.Header, ours); err != nil || res.StatusCode/100 == 2 && res.Body == http.NoBody || res.StatusCode == http.StatusNotModified {
-			return
-		}
-
-		// As a 401, it must fit a refusal, and come out of one whole or with no body.
-		want := res.Header.Values("WWW-Authenticate")
-		res.StatusCode, res.Body = http.StatusUnauthorized, io.NopCloser(bytes.NewReader(body))
-		message := challenge(res).Error()
-		got := challengeOf(&node.Error{Code: node.ErrBusy, Message: message}, nil)
-		if got == nil || protocol.Clip(message) != message {
-			t.Fatalf("%q became %q", reply, message)
-		}
-		defer got.Body.Close()
-		carried, err := io.ReadAll(got.Body)
-		short := len(reply) < maxChallenge/8
-		if err != nil || !bytes.Equal(carried, body) && (short || len(carried) > 0) ||
-			short && !slices.EqualFunc(got.Header.Values("WWW-Authenticate"), want, equalTrimmed) {
-			t.Errorf("%q came back as %q and %q, %v", reply, got.Header, carried, err)
 		}
 	})
 }
 
-func equalTrimmed(a, b string) bool { return strings.TrimSpace(a) == strings.TrimSpace(b) }
+func FuzzAPathThatLeadsThroughThePortLeadsBack(f *testing.F) {
+	for _, path := range []string{
+		"/app", "/app/", "/app//", "/app/.wilco", "/app/.wilco/x", "/app/.wilco-host", "/app/.well-known/oauth-protected-resource",
+		"/.well-known/oauth-protected-resource", "/.well-known/oauth-protected-resource/app/", "/.well-known/oauth-authorization-server/app/.wilco-host",
+	} {
+		f.Add(path)
+	}
+	f.Fuzz(func(t *testing.T, path string) {
+		for _, m := range []mount{mountAt("/app"), mountAt("/app/"), mountAt("/app//")} {
+			target, ok := m.toPort(path)
+			if _, below := cutDir(path, "/app"); below && !ok || ok && (m.toService(http.MethodGet, target) != path || namesHost(target)) {
+				t.Errorf("under %s, %q became %q, %v", m.root, path, target, ok)
+			}
+		}
+	})
+}
+
+func FuzzOnlyAnEndpointChangesInAStream(f *testing.F) {
+	for _, stream := range []string{"event: endpoint\ndata: /a\n\ndata: /a\n\n", "\uFEFF: hi\r\n\r\nevent:endpoint\r\nid: 1\r\ndata:/a\r\n", "event: endpoint\rdata", "data\n"} {
+		f.Add(stream)
+	}
+	f.Fuzz(func(t *testing.T, stream string) {
+		rewrites := 0
+		got, err := io.ReadAll(newEndpointReader(iotest.OneByteReader(strings.NewReader(stream)), func(url string) string { rewrites++; return url }))
+		if err != nil || string(got) != stream || rewrites > min(1, strings.Count(stream, "endpoint")) {
+			t.Errorf("%q became %q, with %d rewrites: %v", stream, got, rewrites, err)
+		}
+	})
+}
+
+func FuzzAResponseThatNeverNamesTheServiceIsUnchangedAtTheRoot(f *testing.F) {
+	for _, text := range []string{`a=b; Path=/x; Domain=other.test`, `</a>; rel="next", <//other.test>`, `Bearer resource_metadata="/a"`, `0; url='x'`, `{"resource" : "http://other.test", "a\"":["/"]}`} {
+		f.Add(text)
+	}
+	b, _ := parseBase("http://zq")
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.ContainsAny(text, "qQ") || strings.Contains(text, `\u`) {
+			return
+		}
+		h := http.Header{"Location": {text}, "Link": {text}, "Refresh": {text}, "Www-Authenticate": {text}, "Set-Cookie": {text}}
+		res := &http.Response{StatusCode: http.StatusOK, Header: h.Clone(), Body: io.NopCloser(strings.NewReader(text))}
+		references{base: b, from: oauthMetadata[0], port: "http://port.test"}.rewrite(http.MethodGet, res)
+		res.Header.Del("Content-Length")
+		if body, _ := io.ReadAll(res.Body); string(body) != text || !reflect.DeepEqual(res.Header, h) {
+			t.Errorf("%q became %q and %q", text, res.Header, body)
+		}
+	})
+}

@@ -2,7 +2,20 @@
 
 package web
 
-import "net"
+import (
+	"errors"
+	"net"
+	"os"
+	"time"
+)
 
-// quiet leaves it to the connection's reader to notice its end.
-func quiet(net.Conn) bool { return true }
+// quiet reports whether nothing has arrived on an idle connection, not even its
+// end. With no way to peek, it reads for a moment. A connection that is not quiet
+// is closed, so the byte is not missed.
+func quiet(c net.Conn) bool {
+	if c.SetReadDeadline(time.Now().Add(200*time.Microsecond)) != nil {
+		return false
+	}
+	_, err := c.Read(make([]byte, 1))
+	return errors.Is(err, os.ErrDeadlineExceeded) && c.SetReadDeadline(time.Time{}) == nil
+}

@@ -9,7 +9,7 @@ import (
 )
 
 // quiet reports whether nothing has arrived on an idle connection, not even its
-// end. The kernel knows that before the goroutine that reads it does.
+// end.
 func quiet(c net.Conn) (quiet bool) {
 	raw, err := c.(syscall.Conn).SyscallConn()
 	return err == nil && raw.Control(func(fd uintptr) {

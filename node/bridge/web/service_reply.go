@@ -16,16 +16,20 @@ import (
 // maxExcerpt is how much of an error's body goes into its message.
 const maxExcerpt = 1 << 10
 
-// adapt makes the headers of res fit for a forwarded port.
-func (s *Service) adapt(res *http.Response) {
+// adapt makes res fit for a forwarded port.
+func (s *Service) adapt(req *request, res *http.Response) {
+	idle := didNothing(res)
 	scrub(res.Header, ours)
-	for _, name := range []string{"Location", "Content-Location"} {
-		for i, reference := range res.Header[name] {
-			res.Header[name][i] = s.base.relocate(res.Request.URL, reference)
-		}
+	references{base: s.base, from: req.path(), port: req.port}.rewrite(req.method, res)
+	if idle {
+		res.Header.Set(headerRan, "no")
+	}
+	if req.echo != "" {
+		res.Header.Set(headerEcho, req.echo)
 	}
 	if s.base.prefix != "" {
 		res.Header.Set(headerBase, s.base.prefix)
+		res.Header.Set(headerRoot, s.base.root)
 	}
 }
 
@@ -44,7 +48,12 @@ func relay(call *node.Request, head *bytes.Buffer, res *http.Response) ([]byte, 
 // errorOf is the error of a plain call that got anything but 2xx.
 func errorOf(res *http.Response) error {
 	err := fmt.Errorf("the service answered HTTP %d%s", res.StatusCode, excerpt(res))
-	if res.StatusCode/100 == 4 {
+	switch {
+	case didNothing(res):
+		return fmt.Errorf("%w: %w", err, node.TryLater(waitOf(res)))
+	case res.StatusCode == http.StatusTooManyRequests, res.StatusCode == http.StatusServiceUnavailable:
+		return node.Overloaded(err, waitOf(res))
+	case res.StatusCode/100 == 4:
 		return node.BadRequest(err)
 	}
 	return err

@@ -57,7 +57,7 @@ func TestAPlainCallIsAPostThatSaysWhoIsCalling(t *testing.T) {
 	left, err := timespan.Parse(req.Header.Get("Wilco-Timeout"))
 	r.must(err)
 	if req.Method != "POST" || req.RequestURI != "/run" || req.Header.Get("Content-Type") != "application/json" ||
-		req.Header.Get("Wilco-Caller") != r.near.ID() || req.Header.Get("Idempotency-Key") != info.ID.String() ||
+		req.Header.Get("Wilco-Caller") != r.near.ID() || req.Header.Get("Wilco-Request-Id") != info.ID.String() ||
 		!strings.Contains(req.Header.Get("Traceparent"), info.TraceID) || left > time.Hour+time.Second || left < 55*time.Minute {
 		t.Fatalf("the service got %s %s %v", req.Method, req.RequestURI, req.Header)
 	}
@@ -185,11 +185,12 @@ func TestConnectionsAreReused(t *testing.T) {
 	}
 }
 
-func TestRetryAfterIsHonoured(t *testing.T) {
+func TestAServiceThatSaysItDidNothingIsAskedAgainAfterItsRetryAfter(t *testing.T) {
 	var first atomic.Pointer[time.Time]
 	r := newRig(t, "", func(w http.ResponseWriter, _ *http.Request) {
 		if first.CompareAndSwap(nil, new(time.Now())) {
 			w.Header().Set("Retry-After", "1")
+			w.Header().Set("Wilco-Ran", "No")
 			w.WriteHeader(http.StatusTooManyRequests)
 		} else if waited := time.Since(*first.Load()); waited < time.Second {
 			t.Errorf("the request came again after %v", waited)
@@ -207,13 +208,13 @@ func TestAPlainCallFailsOnAnyStatusBut2xx(t *testing.T) {
 		w.Header().Set("Location", "/elsewhere")
 		http.Error(w, "the reason", status)
 	})
-	for status, code := range map[string]node.Code{"307": node.ErrFailed, "422": node.ErrBadRequest, "503": node.ErrFailed} {
+	for status, code := range map[string]node.Code{"307": node.ErrFailed, "422": node.ErrBadRequest, "429": node.ErrFailed, "503": node.ErrFailed} {
 		_, err := r.near.Call(t.Context(), "far", "web", []byte(status))
 		if r.wantError(err, code, node.RanYes); !strings.Contains(err.Error(), status+", with the body: the reason") {
 			t.Errorf("the error is %v", err)
 		}
 	}
-	r.wantServed(3)
+	r.wantServed(4)
 }
 
 func TestAnHTTPSServiceIsVerified(t *testing.T) {

@@ -7,16 +7,18 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 // base is a service's URL, which no request may leave.
 type base struct {
 	url *url.URL
-	// prefix is its escaped path, with no slash at the end.
-	prefix string
+	mount
 }
 
 // parseBase never quotes the URL, which may hold a secret.
@@ -31,7 +33,7 @@ func parseBase(text string) (base, error) {
 	if port, err := strconv.ParseUint(portOf(u), 10, 16); err != nil || port == 0 {
 		return base{}, fmt.Errorf("the URL's port is %s, and must be from 1 to 65535", u.Port())
 	}
-	return base{u, strings.TrimRight(u.EscapedPath(), "/")}, nil
+	return base{u, mountAt(u.EscapedPath())}, nil
 }
 
 func portOf(u *url.URL) string {
@@ -43,16 +45,25 @@ func portOf(u *url.URL) string {
 
 func addrOf(u *url.URL) string { return net.JoinHostPort(strings.ToLower(u.Hostname()), portOf(u)) }
 
-// resolve is the URL of a caller's target. The target / is the base itself.
+// serves reports whether u names the service's own server. One that listens on
+// loopback goes by any of loopback's names.
+func (b base) serves(u *url.URL) bool {
+	return u.Scheme == b.url.Scheme && portOf(u) == portOf(b.url) &&
+		(strings.EqualFold(u.Hostname(), b.url.Hostname()) || local(u.Hostname()) && local(b.url.Hostname()))
+}
+
+func local(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && (ip.IsLoopback() || ip.IsUnspecified())
+}
+
+// resolve is what the service is asked for in place of a caller's target.
 func (b base) resolve(method, target string) (string, error) {
 	if err := checkTarget(method, target); err != nil {
 		return "", err
 	}
-	origin := b.url.Scheme + "://" + b.url.Host
-	if path, _, _ := strings.Cut(target, "?"); path == "/" {
-		return origin + b.url.EscapedPath() + target[1:], nil
-	}
-	return origin + b.prefix + target, nil
+	path, _, _ := strings.Cut(target, "?")
+	return b.toService(method, path) + target[len(path):], nil
 }
 
 // maxDecodings is how many times a chain of careless servers might decode a path.
@@ -60,7 +71,9 @@ const maxDecodings = 4
 
 // checkTarget refuses whatever some server would take for a way out of a directory.
 func checkTarget(method, target string) error {
-	if method == http.MethodConnect || !strings.HasPrefix(target, "/") || strings.ContainsAny(target, "# ") {
+	_, malformed := url.ParseRequestURI(target)
+	if malformed != nil || target[0] != '/' || strings.ContainsAny(target, "# ") ||
+		method == http.MethodConnect || !httpguts.ValidHeaderFieldName(method) { // both are tokens
 		return fmt.Errorf("%.20q of %.200q is not a request for a path", method, target)
 	}
 	path, _, _ := strings.Cut(target, "?")
@@ -88,18 +101,4 @@ func unescape(path string) string {
 		}
 	}
 	return strings.Join(pieces, "")
-}
-
-// relocate turns a reference to something under the base into a path from the
-// forwarded port's root. It leaves any other as it is.
-func (b base) relocate(from *url.URL, reference string) string {
-	to, err := from.Parse(reference)
-	if err != nil || to.Scheme != b.url.Scheme || addrOf(to) != addrOf(b.url) {
-		return reference
-	}
-	rest, under := strings.CutPrefix(to.EscapedPath(), b.prefix)
-	if rest = cmp.Or(rest, "/"); !under || rest[0] != '/' || strings.HasPrefix(rest, "//") {
-		return reference
-	}
-	return rest + (&url.URL{RawQuery: to.RawQuery, Fragment: to.Fragment, RawFragment: to.RawFragment}).String()
 }

@@ -22,13 +22,13 @@ type Exchange struct {
 	Body []byte
 	// Key is the same for every sending of one message, and empty for a card.
 	Key string
+	// Streams says that the message asks for a stream of events.
+	Streams bool
 
 	// id is the client's JSON-RPC id, and standIn what Body has in its place.
 	id, standIn []byte
-	// origin is where the card's URLs must lead, and inResult says that the card
-	// is a JSON-RPC result.
-	origin   string
-	inResult bool
+	// card says that a card is asked for, and inResult that it is a JSON-RPC result.
+	card, inResult bool
 }
 
 // object keeps its members as they were written, and tells their names' case apart.
@@ -53,36 +53,32 @@ func Recognize(r *http.Request, body []byte) *Exchange {
 	}
 	switch {
 	case r.Method == http.MethodGet && at("/.well-known/agent-card.json", "/.well-known/agent.json", "/extendedAgentCard", "/v1/card"):
-		return &Exchange{Body: body, origin: originOf(r)}
+		return &Exchange{Body: body, card: true}
 	case r.Method != http.MethodPost:
 		return nil
 	case at("/message:send", "/message:stream"):
 		if key := keyOf(objectOf(body)); key != "" {
-			return &Exchange{Body: body, Key: key}
+			return &Exchange{Body: canonical(body), Key: key, Streams: at("/message:stream")}
 		}
 	case bytes.Contains(body, []byte(`"jsonrpc"`)):
-		return recognizeRPC(r, body)
+		return recognizeRPC(body)
 	}
 	return nil
 }
 
-func recognizeRPC(r *http.Request, body []byte) *Exchange {
-	switch rpc := objectOf(body); rpc.text("method") {
+func recognizeRPC(body []byte) *Exchange {
+	rpc := objectOf(body)
+	switch method := rpc.text("method"); method {
 	case "GetExtendedAgentCard", "agent/getAuthenticatedExtendedCard":
-		return &Exchange{Body: body, origin: originOf(r), inResult: true}
+		return &Exchange{Body: body, card: true, inResult: true}
 	case "SendMessage", "SendStreamingMessage", "message/send", "message/stream":
 		if key := keyOf(objectOf(rpc["params"])); key != "" {
-			return withoutID(body, key)
+			x := withoutID(canonical(body), key)
+			x.Streams = method == "SendStreamingMessage" || method == "message/stream"
+			return x
 		}
 	}
 	return nil
-}
-
-func originOf(r *http.Request) string {
-	if r.TLS != nil {
-		return "https://" + r.Host
-	}
-	return "http://" + r.Host
 }
 
 // keyOf is empty if a SendMessageRequest has no message ID. Protobuf's JSON
@@ -118,16 +114,15 @@ func withoutID(body []byte, key string) *Exchange {
 	return x
 }
 
-// Mend makes the agent's answer fit the client's request. base is the path, on
-// the agent's server, that the port's root stands for. The caller closes the
+// Mend makes the agent's answer fit the client's request. The caller closes the
 // body that res came with.
-func (x *Exchange) Mend(res *http.Response, base string) error {
+func (x *Exchange) Mend(res *http.Response, through Port) error {
 	switch {
 	case x.standIn != nil:
 		res.Header.Del("Content-Length")
 		res.Body = io.NopCloser(transform.NewReader(res.Body, &replacer{old: x.standIn, new: x.id}))
-	case x.origin != "" && res.StatusCode == http.StatusOK:
-		return x.mendCard(res, base)
+	case x.card && res.StatusCode == http.StatusOK:
+		return x.mendCard(res, through)
 	}
 	return nil
 }

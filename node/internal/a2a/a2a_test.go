@@ -1,10 +1,12 @@
 package a2a
 
 import (
+	"bufio"
 	"bytes"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -15,6 +17,14 @@ import (
 
 func recognize(method, path, body string) *Exchange {
 	return Recognize(httptest.NewRequest(method, "http://port"+path, nil), []byte(body))
+}
+
+// portAt stands for a port whose root is the path base.
+func portAt(base string) Port {
+	return Port{Origin: "http://port", URLOf: func(u *url.URL) (string, bool) {
+		rest, under := strings.CutPrefix(u.EscapedPath(), base)
+		return "http://port" + rest, under && (rest == "" || rest[0] == '/')
+	}}
 }
 
 func TestOnlyASentMessageHasAKey(t *testing.T) {
@@ -44,7 +54,7 @@ func TestOnlyASentMessageHasAKey(t *testing.T) {
 }
 
 func TestOnlyTheRequestsOwnIDIsReplaced(t *testing.T) {
-	const before, after = `{"params":{"id":1,"n":9007199254740993,"message":{"messageId":"m"}}, "id" : `, ` ,"jsonrpc":"2.0","method":"SendMessage"}`
+	const before, after = `{"a":{"id":1},"id":`, `,"jsonrpc":"2.0","method":"SendMessage","params":{"id":1,"message":{"messageId":"m"},"n":9007199254740993}}`
 	for id, replaced := range map[string]bool{"1": true, "-1.5e3": true, `"a\"b"`: true, "null": false, "{}": false} {
 		x := recognize("POST", "/", before+id+after)
 		if replaced {
@@ -95,9 +105,35 @@ func TestACardsInterfacesLeadThroughThePortOrAreDropped(t *testing.T) {
 	} {
 		method := map[bool]string{true: "GET", false: "POST"}[c.request == ""]
 		res := &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(strings.NewReader(c.card))}
-		err := recognize(method, c.path, c.request).Mend(res, c.base)
+		err := recognize(method, c.path, c.request).Mend(res, portAt(c.base))
 		if got, _ := io.ReadAll(res.Body); err != nil || string(got) != c.want {
 			t.Errorf("%s\nbecame %s, %v", c.card, got, err)
+		}
+	}
+}
+
+func TestAMessageIsTheSameWhateverTheOrderOfItsKeys(t *testing.T) {
+	const want = `{"message":{"messageId":"m","metadata":{"a":[2,1,{"x":1.0,"y":"\ud800 \"}"}],"b":9007199254740993}}}`
+	for _, body := range []string{want, ` {"message": {"metadata": {"b": 9007199254740993, "a": [2, 1, {"y": "\ud800 \"}", "x": 1.0}]},
+		"messageId": "m"}}`} {
+		if x := recognize("POST", "/message:send", body); string(x.Body) != want {
+			t.Errorf("%s became %s", body, x.Body)
+		}
+	}
+}
+
+func TestAVersionErrorIsKnownInEachBinding(t *testing.T) {
+	for body, want := range map[string]bool{
+		`{"jsonrpc":"2.0","id":1,"error":{"code":-32009}}`:                           true,
+		`{"error":{"code":400,"details":[{"reason":"VERSION_NOT_SUPPORTED"}]}}`:      true,
+		`{"type":"https://a2a-protocol.org/errors/version-not-supported"}`:           true,
+		": ping\r\n\r\ndata: {\"error\":\r\ndata: {\"code\":-32009}}\r\n\r\n":        true,
+		": ping\n\ndata: {\"result\":{}}\n\ndata: {\"error\":{\"code\":-32009}}\n\n": false,
+		`{"error":{"code":-32603,"message":"VERSION_NOT_SUPPORTED"}}`:                false,
+		`{"result":{"error":{"code":-32009}}}`:                                       false,
+	} {
+		if got := RefusesVersion(bufio.NewReader(strings.NewReader(body)), body[0] == ':'); got != want {
+			t.Errorf("%q gave %v", body, got)
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 const maxCard = 4 << 20
 
 // mendCard leaves alone an answer that holds no card.
-func (x *Exchange) mendCard(res *http.Response, base string) error {
+func (x *Exchange) mendCard(res *http.Response, through Port) error {
 	text, err := io.ReadAll(io.LimitReader(res.Body, maxCard+1))
 	switch {
 	case err != nil:
@@ -28,7 +28,7 @@ func (x *Exchange) mendCard(res *http.Response, base string) error {
 	if x.inResult {
 		card = objectOf(answer["result"])
 	}
-	if (port{x.origin, base}).adopt(card) {
+	if through.adopt(card) {
 		if x.inResult {
 			answer.set("result", card)
 		}
@@ -43,13 +43,18 @@ func (o object) set(name string, value any) {
 	o[name], _ = json.Marshal(value) // it is text, or was JSON
 }
 
-// port is a forwarded port, whose root is the path base on the agent's server.
-type port struct{ origin, base string }
+// Port is a forwarded port.
+type Port struct {
+	Origin string
+	// URLOf gives its URL for the path of a URL on the agent's server, and reports
+	// whether it has one.
+	URLOf func(*url.URL) (string, bool)
+}
 
 // adopt makes every interface of a card lead through the port, and drops those
 // that cannot: a client would dial them on its own machine. It reports whether
 // this was a card.
-func (p port) adopt(card object) (adopted bool) {
+func (p Port) adopt(card object) (adopted bool) {
 	if card["name"] == nil {
 		return false
 	}
@@ -71,7 +76,7 @@ func (p port) adopt(card object) (adopted bool) {
 	// A card of version 0.3 is its own first interface.
 	if card.text("url") != "" && card["skills"] != nil {
 		if adopted = true; !p.lead(card) {
-			card.set("url", p.origin+"/")
+			card.set("url", p.Origin+"/")
 			if len(others) > 0 {
 				card["url"] = others[0]["url"]
 				card.set("preferredTransport", bindingOf(others[0]))
@@ -90,15 +95,14 @@ func bindingOf(i object) string {
 
 // lead points an interface at the port, if that can reach it. Its host says
 // nothing: agents name 0.0.0.0, localhost or a public name for the same server.
-func (p port) lead(i object) bool {
+func (p Port) lead(i object) bool {
 	u, err := url.Parse(i.text("url"))
 	if i == nil || err != nil || strings.EqualFold(bindingOf(i), "GRPC") || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "" {
 		return false
 	}
-	rest, under := strings.CutPrefix(u.EscapedPath(), p.base)
-	if !under || rest != "" && rest[0] != '/' {
-		return false
+	through, ok := p.URLOf(u)
+	if ok {
+		i.set("url", through+(&url.URL{RawQuery: u.RawQuery}).String())
 	}
-	i.set("url", p.origin+rest+(&url.URL{RawQuery: u.RawQuery}).String())
-	return true
+	return ok
 }
