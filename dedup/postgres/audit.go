@@ -4,16 +4,15 @@ import (
 	"context"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/wilco-p2p/wilco/dedup"
 )
 
 const (
 	// cutOffSQL closes the connections of replicas without a lease. A paused
 	// one's transactions would otherwise hold their locks until it woke.
+	// A copy of the ledger in another database may have the same ID.
 	cutOffSQL = `select pg_terminate_backend(pid) from pg_stat_activity
-		where usename = current_user and starts_with(application_name, $1)
+		where usename = current_user and datname = current_database() and starts_with(application_name, $1)
 		and application_name not in (select $1 || id from wilco.replicas)`
 	// claimsSQL lists this replica's claims, and those of replicas without a lease.
 	claimsSQL = `select id, caller, record from wilco.records
@@ -63,11 +62,10 @@ func (s *store) audit(ctx context.Context) error {
 func (s *store) claims(ctx context.Context) ([]dedup.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if _, err := s.pool.Exec(ctx, s.sql(cutOffSQL), s.namePrefix()); err != nil {
+	if err := s.exec(ctx, cutOffSQL, s.namePrefix()); err != nil {
 		s.log.Debug("cannot close the connections of dead replicas", "error", err)
 	}
-	rows, _ := s.pool.Query(ctx, s.sql(claimsSQL), s.replica)
-	return pgx.CollectRows(rows, scanRecord)
+	return query(ctx, s, scanRecord, claimsSQL, s.replica)
 }
 
 // appendRepair is safe even if the run has ended since running was read,

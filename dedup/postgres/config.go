@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -10,11 +9,14 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
 const (
-	defaultSchema  = "wilco"
+	// unnamedSchema is where a URL with no wilco_schema looks for an existing ledger.
+	unnamedSchema = "wilco"
+
 	defaultLease   = 4 * time.Second
 	minLease       = 500 * time.Millisecond
 	defaultTxConns = 16
@@ -30,9 +32,13 @@ var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
 var errBadURL = errors.New("the ledger's URL is malformed, or names a file that cannot be read: " +
 	"write postgres://user:password@host:5432/database, with any of @ / ? # % in the password percent-encoded")
 
+var errUnnamed = errors.New("there is none, and a new ledger must be given its schema, so that two agents never share one by accident: " +
+	"add wilco_schema=NAME to the URL's parameters, with one NAME for all the replicas of this agent and for no other agent")
+
 type config struct {
 	pool   *pgxpool.Config
 	schema string
+	named  bool // the URL gave the schema
 	lease  time.Duration
 }
 
@@ -50,12 +56,17 @@ func parseConfig(url string) (*config, error) {
 		pool.MaxConns = defaultTxConns
 	}
 	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, patience)
+	conn.OnNotice = noteWarning
+	if conn.ValidateConnect == nil { // target_session_attrs is unset or "any", and a standby is of no use
+		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
 
 	take := func(param, fallback string) string {
 		defer delete(conn.RuntimeParams, param)
-		return strings.ToLower(cmp.Or(conn.RuntimeParams[param], fallback))
+		return strings.ToLower(cmp.Or(strings.TrimSpace(conn.RuntimeParams[param]), fallback))
 	}
-	c := &config{pool: pool, schema: take("wilco_schema", defaultSchema)}
+	schema := take("wilco_schema", "")
+	c := &config{pool: pool, schema: cmp.Or(schema, unnamedSchema), named: schema != ""}
 	if !schemaName.MatchString(c.schema) {
 		return nil, fmt.Errorf("wilco_schema is %q; use up to 63 letters, digits and _, and no digit first", c.schema)
 	}
@@ -75,20 +86,4 @@ func (c *config) String() string {
 // sql puts the ledger's schema in place of each "wilco." in query.
 func (c *config) sql(query string) string {
 	return strings.ReplaceAll(query, "wilco.", pgx.Identifier{c.schema}.Sanitize()+".")
-}
-
-// newPool connects only when it is used. Its connections bear name.
-func (c *config) newPool(name string, size int32, setUp func(context.Context, *pgx.Conn) error) (*pgxpool.Pool, error) {
-	pool := c.pool.Copy()
-	pool.MaxConns, pool.MinConns, pool.MinIdleConns = size, 0, 0
-	pool.ConnConfig.RuntimeParams["application_name"] = name
-	pool.AfterConnect = setUp
-	return pgxpool.NewWithConfig(context.Background(), pool)
-}
-
-// readCommitted overrides the database's default, under which a swap that lost
-// a race might fail its whole batch.
-func readCommitted(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `set default_transaction_isolation = 'read committed'`)
-	return err
 }

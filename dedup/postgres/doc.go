@@ -10,7 +10,15 @@
 // replica renews its lease, and never by more than a quarter of a lease at a
 // time. So neither an outage nor a jump of any wall clock ends one early.
 //
-// The promise is as good as the database's commits. A failover to an
-// asynchronous standby loses the newest claims, as a restored backup does:
-// follow either with [Renew].
+// A replica that cannot renew its lease stops its handlers before the others can
+// take over. While the database says that it is down, only those stop that can
+// start again.
+//
+// Nobody is answered from a commit that a synchronous standby lacks. A failover
+// to an asynchronous one loses the newest records, as a restored backup does, so
+// a ledger that is found in another cluster, timeline, database or table than
+// where it got its ID is given a new one, which running replicas take up. A copy
+// of the server's files that starts with no recovery is noticed only by a replica
+// that was running, or if it is a base backup and the user may run pg_stat_file.
+// Otherwise follow it with [Renew].
 package postgres

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -20,9 +21,12 @@ const (
 )
 
 // One heartbeat is these statements, in one round trip and one transaction.
-// The first locks the ledger's row, so heartbeats take turns.
+// The tick locks the ledger's row, so heartbeats take turns.
 const (
-	tickSQL = `update wilco.ledger set ticked = clock_timestamp(),
+	// localSQL keeps leases alive while a synchronous standby is away. Nobody is
+	// answered from what a heartbeat writes, so a failover may lose it.
+	localSQL = `select set_config('synchronous_commit', 'local', true)`
+	tickSQL  = `update wilco.ledger set ticked = clock_timestamp(),
 		clock = clock + least(greatest(extract(epoch from clock_timestamp() - ticked) * 1e9, 0), $1::bigint)::bigint
 		returning clock, id`
 	renewSQL = `with old as (select from wilco.replicas where id = $1)
@@ -39,13 +43,26 @@ const (
 	cancelsSQL = `select fence, cancel from wilco.records where owner = $1 and cancel is not null`
 )
 
-var errReplaced = errors.New("it has a new ID, so it was restored or replaced; restart this replica")
+// heart is the heartbeat's connection, and the ledger to which that leads.
+type heart struct {
+	conn *pgx.Conn // nil after an error
+	*incarnation
+}
 
-// view is what the last heartbeat learned. It is immutable.
+func (h *heart) close() {
+	if h.conn != nil {
+		hangUp(h.conn)
+		h.conn = nil
+	}
+}
+
+// view is what the last heartbeat learned. Only its room changes.
 type view struct {
+	*incarnation
 	clock dedup.Instant
 	asked time.Time
 	tally dedup.Tally
+	room  sync.Map // see forecastRoom
 }
 
 // now runs ahead of the database's clock, if anything, so records made by it
@@ -55,7 +72,7 @@ func (v *view) now() dedup.Instant { return v.clock.Add(time.Since(v.asked)) }
 // pulse is the answer to a heartbeat.
 type pulse struct {
 	view
-	id      []byte
+	foundID []byte
 	leased  bool // still, and not just anew
 	evicted bool // some other replica
 	cancels map[uint64]string
@@ -77,43 +94,104 @@ func (s *store) keepBeating() {
 			return
 		}
 		err := s.beat(s.life)
+		if errors.Is(err, errRenewing) {
+			err = s.beat(s.life)
+		}
 		if err != nil && !down && s.life.Err() == nil {
 			s.log.Warn("cannot reach the ledger; refusing new work until it is back", "error", err)
+			s.resetPools()
 		} else if err == nil && down {
 			s.log.Info("the ledger is back")
-			s.pool.Reset()
-			s.handlers.Reset()
+			s.resetPools()
 			s.suspect.Store(true)
 		}
 		down = err != nil
 	}
 }
 
-// beat renews the lease, and acts on what the database has to say.
+// beat renews the lease, and acts on what the database has to say. After any
+// error it connects anew, because the server may no longer be the primary.
 func (s *store) beat(ctx context.Context) error {
+	if s.redial.Swap(false) {
+		s.heart.close()
+	}
+	if s.heart.conn == nil {
+		if err := s.dialHeart(ctx); err != nil {
+			return err
+		}
+	}
 	// There must be time for another try, on a new connection, within the lease.
-	limit, first := s.lease/2, s.view.Load() == nil
-	if first {
+	limit := s.lease / 2
+	if s.view.Load() == nil {
 		limit = patience
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	p := &pulse{view: view{asked: time.Now()}, cancels: map[uint64]string{}}
-	if err := s.heart.SendBatch(ctx, s.heartbeat(p)).Close(); err != nil {
+	p := &pulse{view: view{incarnation: s.heart.incarnation, asked: time.Now()}, cancels: map[uint64]string{}}
+	err := explainAssertion(s.heart.conn.SendBatch(ctx, s.heartbeat(p)).Close())
+	if err == nil && string(p.foundID) != string(p.id[:]) {
+		err = errRenewing
+	}
+	if err != nil {
+		s.heart.close()
 		return err
 	}
-	if string(p.id) != string(s.id[:]) {
-		s.log.Error("cannot use the ledger", "error", errReplaced)
-		s.end(errReplaced)
-		s.runs.loseAll()
-		return errReplaced
+	s.accept(p)
+	return nil
+}
+
+// dialHeart connects the heartbeat, and sets up or renews the ledger that it finds.
+func (s *store) dialHeart(ctx context.Context) (err error) {
+	conn, err := s.dial(ctx)
+	if err != nil {
+		if saysDown(err) {
+			s.reassure()
+		}
+		return err
 	}
-	s.view.Store(&p.view)
-	if !p.leased && !first {
-		s.log.Warn("this replica was silent for longer than its lease, so its runs are interrupted", "lease", s.lease)
+	known := s.view.Load()
+	if known != nil {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
+	found, err := s.setUp(ctx, conn, known)
+	if err != nil {
+		hangUp(conn)
+		return err
+	}
+	if err := s.addReplicaIdentity(ctx, conn); err != nil {
+		s.log.Warn("cannot give the table growth a replica identity, which a publication of it needs; the next start tries again", "error", err)
+	}
+	// A heartbeat can fail for all replicas alike, as behind a lock on a table.
+	var leased bool
+	err = conn.QueryRow(ctx, s.sql(`select exists (select from wilco.replicas where id = $1)`), s.replica).Scan(&leased)
+	if err == nil && leased {
+		s.reassure()
+	}
+	s.heart = heart{conn, found}
+	return nil
+}
+
+// accept acts on a heartbeat's answer.
+func (s *store) accept(p *pulse) {
+	s.reassured.Store(&p.asked)
+	old := s.view.Swap(&p.view)
+	if old == nil {
+		return
+	}
+	if old.id != p.id {
+		s.log.Warn("the ledger has a new ID, because it was restored, failed over or renewed", "old", old.id, "new", p.id)
+		s.resetPools()
+		s.suspect.Store(true)
+		if f := s.onRenewal.Load(); f != nil {
+			(*f)()
+		}
+	}
+	if !p.leased {
+		s.log.Warn("this replica has lost its lease, so its runs are interrupted", "lease", s.lease)
 		s.runs.loseAll()
-		s.pool.Reset()
-		s.handlers.Reset()
+		s.resetPools()
 	}
 	if p.evicted || !p.leased {
 		s.suspect.Store(true)
@@ -121,12 +199,11 @@ func (s *store) beat(ctx context.Context) error {
 	for fence, reason := range p.cancels {
 		s.runs.cancel(fence, &protocol.Fault{Code: protocol.Cancelled, Ran: protocol.RanYes, Message: reason})
 	}
-	return nil
 }
 
 // heartbeat is the batch that fills p.
 func (s *store) heartbeat(p *pulse) *pgx.Batch {
-	b := new(pgx.Batch)
+	b := s.newBatch(p.incarnation)
 	each := func(q *pgx.QueuedQuery, f func(), scans ...any) {
 		q.Query(func(rows pgx.Rows) error {
 			_, err := pgx.ForEachRow(rows, scans, func() error { f(); return nil })
@@ -139,9 +216,9 @@ func (s *store) heartbeat(p *pulse) *pgx.Batch {
 		fence  int64
 		reason []byte
 	)
-	b.Queue(settingsSQL)
-	each(b.Queue(s.sql(tickSQL), int64(s.lease/ticksPerLease)), func() {}, &p.clock, &p.id)
-	each(b.Queue(s.sql(renewSQL), s.replica, int64(s.lease), s.id[:]), func() {}, &p.leased)
+	b.Queue(localSQL)
+	each(b.Queue(s.sql(tickSQL), int64(s.lease/ticksPerLease)), func() {}, &p.clock, &p.foundID)
+	each(b.Queue(s.sql(renewSQL), s.replica, int64(s.lease), p.id[:]), func() {}, &p.leased)
 	each(b.Queue(s.sql(evictSQL)), func() {}, &p.evicted)
 	b.Queue(s.sql(foldSQL))
 	each(b.Queue(s.sql(tallySQL)), func() { p.tally.Add(caller, used) }, &caller, &used.Records, &used.Bytes, &used.Interrupted)

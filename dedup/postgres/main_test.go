@@ -54,6 +54,36 @@ func newGroup(t testing.TB, server *pgtest.Server) *group {
 	return &group{t, server, "s" + protocol.NewID().String()}
 }
 
+// at is the same ledger in a copy of the server.
+func (g *group) at(server *pgtest.Server) *group { return &group{g.t, server, g.schema} }
+
+// urlWith names the other servers after the group's own.
+func (g *group) urlWith(others ...*pgtest.Server) string {
+	hosts := g.server.Addr
+	for _, other := range others {
+		hosts += "," + other.Addr
+	}
+	return strings.Replace(g.url(), g.server.Addr, hosts, 1)
+}
+
+// sql runs statements as psql does, and returns their rows.
+func (g *group) sql(statements string) string {
+	g.t.Helper()
+	rows, err := g.server.SQL("set search_path = " + g.schema + ";" + statements)
+	deduptest.Check(g.t, err)
+	return rows
+}
+
+// await polls a query until it is true.
+func (g *group) await(condition string) {
+	g.t.Helper()
+	db := g.connect()
+	defer db.Close()
+	deduptest.Eventually(g.t, condition, func() (holds bool) {
+		return db.QueryRow(g.t.Context(), "select "+condition).Scan(&holds) == nil && holds
+	})
+}
+
 func (g *group) url() string { return g.server.URL("wilco_schema=" + g.schema) }
 
 func (g *group) open(url string, options dedup.Options) *deduptest.Ledger {

@@ -215,24 +215,6 @@ func TestAJumpOfTheDatabasesClockEndsNothing(t *testing.T) {
 	a.Expect(running, dedup.Running)
 }
 
-func TestRenewShutsOutReplicasWithTheOldID(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, server)
-	old := g.join()
-	done := old.Complete(deduptest.NewRequest(protocol.KindKey), deduptest.Reply("kept"))
-	running, stops := watched(protocol.KindKey)
-	old.Start(running)
-	id, err := postgres.Renew(t.Context(), g.url())
-	deduptest.Check(t, err)
-	deduptest.Equal(t, claims(t, old), false)
-	deduptest.Fails(t, <-stops, dedup.ErrLost)
-
-	renewed := g.join()
-	deduptest.Equal(t, []bool{renewed.ID() == id, old.ID() == id}, []bool{true, false})
-	renewed.Expect(done, dedup.Done)
-	renewed.Await(running, dedup.Interrupted)
-}
-
 func TestANewerOrDamagedSchemaIsRefusedByName(t *testing.T) {
 	t.Parallel()
 	for sql, want := range map[string]string{
@@ -240,6 +222,7 @@ func TestANewerOrDamagedSchemaIsRefusedByName(t *testing.T) {
 		"drop table records":           "it is damaged",
 		"drop table ledger":            "it is damaged",
 		"delete from ledger":           "it is damaged",
+		"delete from origin":           "it is damaged",
 	} {
 		g := newGroup(t, server)
 		deduptest.Check(t, g.join().Close())

@@ -27,7 +27,7 @@ func (*read) weight() int { return 0 }
 
 func (s *store) readBatch(ctx context.Context, reads []*read) error {
 	for len(reads) > 0 {
-		n, err := s.readSome(ctx, reads)
+		n, err := s.readSome(ctx, reads, true)
 		if err != nil {
 			return err
 		}
@@ -37,7 +37,8 @@ func (s *store) readBatch(ctx context.Context, reads []*read) error {
 }
 
 // readSome does the first n of the reads: at least one, and no more than fit a batch.
-func (s *store) readSome(ctx context.Context, reads []*read) (n int, err error) {
+// With replicated, it returns only once any synchronous standby has what it read.
+func (s *store) readSome(ctx context.Context, reads []*read, replicated bool) (n int, err error) {
 	ids, callers := make([][]byte, len(reads)), make([]string, len(reads))
 	for i, r := range reads {
 		ids[i], callers[i] = r.key.ID[:], r.key.Caller
@@ -45,9 +46,7 @@ func (s *store) readSome(ctx context.Context, reads []*read) (n int, err error) 
 	ctx, cancel := context.WithTimeout(ctx, allowance(maxBatchBytes))
 	defer cancel()
 
-	batch := new(pgx.Batch)
-	batch.Queue(settingsSQL)
-	batch.Queue(s.sql(readSQL), ids, callers, maxBatchBytes).Query(func(rows pgx.Rows) error {
+	scan := func(rows pgx.Rows) error {
 		var data []byte
 		_, err := pgx.ForEachRow(rows, []any{&data}, func() error {
 			r := reads[n]
@@ -59,7 +58,12 @@ func (s *store) readSome(ctx context.Context, reads []*read) (n int, err error) 
 			return nil
 		})
 		return err
+	}
+	err = s.transact(ctx, func(b *pgx.Batch) {
+		b.Queue(s.sql(readSQL), ids, callers, maxBatchBytes).Query(scan)
+		if replicated {
+			b.Queue(s.sql(barrierSQL))
+		}
 	})
-	err = s.checked(s.pool.SendBatch(ctx, batch).Close())
 	return n, err
 }

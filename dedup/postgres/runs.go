@@ -82,6 +82,23 @@ func (r *runs) cancel(fence uint64, cause error) {
 	}
 }
 
+// abandon tells the runs that match, once, that they are lost, and counts them.
+// Their claims may yet prove to hold, so they can still be settled.
+func (r *runs) abandon(match func(*dedup.Record) bool) int {
+	var stoppers []dedup.Stopper
+	r.mu.Lock()
+	for _, run := range r.live {
+		if run.held && !run.cancelled && run.stopper != nil && match(&run.record) {
+			run.cancelled, stoppers = true, append(stoppers, run.stopper)
+		}
+	}
+	r.mu.Unlock()
+	for _, stopper := range stoppers {
+		stopper.Stop(dedup.ErrLost)
+	}
+	return len(stoppers)
+}
+
 // held lists the runs whose records must be Running.
 func (r *runs) held() map[uint64]bool {
 	r.mu.Lock()

@@ -7,10 +7,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// schemaFormat is the version of the tables below.
+// schemaFormat is the version of the tables below. It counts only changes that
+// shut older replicas out. They ignore the origin and the replica identity, which
+// are added to a ledger that lacks them.
 const schemaFormat = 1
 
 const createTables = `
@@ -46,67 +49,77 @@ create table wilco.growth (
 	records     bigint not null,
 	bytes       bigint not null,
 	interrupted bigint not null
+);
+` + identifyGrowth
+
+// identifyGrowth lets rows be deleted from a table with no key while it is published.
+const identifyGrowth = `alter table wilco.growth replica identity full`
+
+const createOrigin = `
+create table wilco.origin (
+	one    boolean primary key default true check (one),
+	origin text not null,                                 -- see origin.go
+	ids    bytea[] not null                               -- the ledger's ID and its former ones, newest first
 )`
 
 const (
-	tableCount  = 4
-	countTables = `select count(*) from pg_tables
-		where schemaname = $1 and tablename in ('ledger', 'replicas', 'records', 'growth')`
+	tableCount = 4
+	tablesSQL  = `select count(*) filter (where tablename in ('ledger', 'replicas', 'records', 'growth')),
+		count(*) filter (where tablename = 'origin') > 0 from pg_tables where schemaname = $1`
+	// ledgerSQL reads both rows in one snapshot, since a renewal changes both.
+	ledgerSQL = `select id, clock, ids, moved, version from wilco.ledger,
+		(select ids, origin <> ` + originNowSQL + ` as moved, ` + versionSQL + ` as version from wilco.origin) o`
 )
 
-// withSchema runs f in a transaction that no other replica's set-up overlaps,
-// and tells it the ledger's ID, or zero if the schema holds no ledger.
-func (c *config) withSchema(ctx context.Context, f func(tx pgx.Tx, id protocol.ID) error) error {
-	conn, err := pgx.ConnectConfig(ctx, c.pool.ConnConfig)
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
-	return pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		if _, err := tx.Exec(ctx, `select pg_advisory_xact_lock(hashtext('wilco ' || $1))`, c.schema); err != nil {
-			return err
-		}
-		id, err := c.identify(ctx, tx)
-		if err != nil {
-			return err
-		}
-		return f(tx, id)
-	})
-}
+var errDamaged = errors.New("it is damaged: a table or its ID is missing; restore it, or name another wilco_schema")
 
-func (c *config) identify(ctx context.Context, tx pgx.Tx) (id protocol.ID, err error) {
+// inspect changes nothing and takes no lock on any row.
+func (c *config) inspect(ctx context.Context, conn *pgx.Conn, server string) (*finding, error) {
+	f := &finding{incarnation: incarnation{server: server}}
 	var tables, format int
-	var raw []byte
-	if err := tx.QueryRow(ctx, countTables, c.schema).Scan(&tables); err != nil || tables == 0 {
-		return id, err
+	if err := conn.QueryRow(ctx, tablesSQL, c.schema).Scan(&tables, &f.hasOrigin); err != nil || tables == 0 {
+		return f, err
 	}
-	err = tx.QueryRow(ctx, c.sql(`select format, id from wilco.ledger`)).Scan(&format, &raw)
+	var id []byte
+	var ids [][]byte
+	err := conn.QueryRow(ctx, c.sql(`select format, id from wilco.ledger`)).Scan(&format, &id)
 	switch {
 	case err == nil && format != schemaFormat:
-		return id, fmt.Errorf("it has format %d, and this version of Wilco reads format %d; use the newer Wilco that wrote it",
+		return nil, fmt.Errorf("it has format %d, and this version of Wilco reads format %d; use the newer Wilco that wrote it",
 			format, schemaFormat)
-	case tables < tableCount || errors.Is(err, pgx.ErrNoRows):
-		return id, errors.New("it is damaged: a table or its ID is missing; restore it, or name another wilco_schema")
-	case err != nil:
-		return id, err
+	case tables < tableCount:
+		return nil, errDamaged
+	case err == nil && f.hasOrigin:
+		err = conn.QueryRow(ctx, c.sql(ledgerSQL), server).Scan(&id, &f.clock, &ids, &f.moved, &f.version)
 	}
-	err = id.UnmarshalBinary(raw)
-	return id, err
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, errDamaged
+	}
+	if err != nil {
+		return nil, err
+	}
+	return f, f.setIDs(id, ids)
 }
 
-// setUp returns the ledger's ID, creating the ledger if there is none.
-func (c *config) setUp(ctx context.Context) (id protocol.ID, err error) {
-	err = c.withSchema(ctx, func(tx pgx.Tx, found protocol.ID) error {
-		if id = found; !id.IsZero() {
-			return nil
+// setIDs does not assume that id is the first of all, because an older Wilco
+// renews a ledger without a look at its origin.
+func (in *incarnation) setIDs(id []byte, all [][]byte) error {
+	if err := in.id.UnmarshalBinary(id); err != nil {
+		return err
+	}
+	for _, raw := range all {
+		var former protocol.ID
+		if err := former.UnmarshalBinary(raw); err != nil {
+			return err
 		}
-		id = protocol.NewID()
-		return c.create(ctx, tx, id)
-	})
-	return id, err
+		if former != in.id && len(in.former) < dedup.MaxFormer {
+			in.former = append(in.former, former)
+		}
+	}
+	return nil
 }
 
-func (c *config) create(ctx context.Context, tx pgx.Tx, id protocol.ID) error {
+func (c *config) create(ctx context.Context, tx pgx.Tx, f *finding) error {
 	// "If not exists" would need the right to create a schema even if it does.
 	var exists bool
 	if err := tx.QueryRow(ctx, `select exists (select from pg_namespace where nspname = $1)`, c.schema).Scan(&exists); err != nil {
@@ -119,27 +132,30 @@ func (c *config) create(ctx context.Context, tx pgx.Tx, id protocol.ID) error {
 	if _, err := tx.Exec(ctx, ddl); err != nil {
 		return err
 	}
-	_, err := tx.Exec(ctx, c.sql(`insert into wilco.ledger (format, id) values ($1, $2)`), schemaFormat, id[:])
+	f.id = protocol.NewID()
+	if _, err := tx.Exec(ctx, c.sql(`insert into wilco.ledger (format, id) values ($1, $2)`), schemaFormat, f.id[:]); err != nil {
+		return err
+	}
+	return c.addOrigin(ctx, tx, f)
+}
+
+// addOrigin records that the ledger belongs where it is, under the ID that it has.
+func (c *config) addOrigin(ctx context.Context, tx pgx.Tx, f *finding) error {
+	if _, err := tx.Exec(ctx, c.sql(createOrigin)); err != nil {
+		return fmt.Errorf("cannot add the table origin, which needs the right to create tables in the schema: %w", err)
+	}
+	_, err := tx.Exec(ctx, c.sql(`insert into wilco.origin (origin, ids) values (`+originNewSQL+`, $2)`), f.server, [][]byte{f.id[:]})
 	return err
 }
 
-// Renew gives the ledger at url a new ID, as dedup.Renew does for one on
-// disk. Replicas that have it open refuse all work until they are restarted.
-func Renew(ctx context.Context, url string) (protocol.ID, error) {
-	c, err := parseConfig(url)
-	if err != nil {
-		return protocol.ID{}, err
-	}
-	id := protocol.NewID()
-	err = c.withSchema(ctx, func(tx pgx.Tx, old protocol.ID) error {
-		if old.IsZero() {
-			return errors.New("there is none")
-		}
-		_, err := tx.Exec(ctx, c.sql(`with evicted as (delete from wilco.replicas) update wilco.ledger set id = $1`), id[:])
+// addReplicaIdentity upgrades a ledger that has none. Every writer queues behind
+// the lock that this needs, so it gives up soon if a dump, say, is in the way.
+func (c *config) addReplicaIdentity(ctx context.Context, conn *pgx.Conn) error {
+	var has bool
+	err := conn.QueryRow(ctx, c.sql(`select relreplident <> 'd' from pg_class where oid = 'wilco.growth'::regclass`)).Scan(&has)
+	if err != nil || has {
 		return err
-	})
-	if err != nil {
-		return protocol.ID{}, fmt.Errorf("cannot renew %v: %w", c, err)
 	}
-	return id, nil
+	_, err = conn.Exec(ctx, c.sql(`set local lock_timeout = '1s'; set local synchronous_commit = local;`+identifyGrowth))
+	return err
 }

@@ -3,7 +3,6 @@ package postgres
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -28,13 +27,13 @@ const (
 // store is one replica's view of the ledger.
 type store struct {
 	*config
-	id      protocol.ID
 	replica int64
 	log     *slog.Logger
 
-	// The heartbeat and the handlers have their own pools, so that neither
-	// waits for the rest.
-	pool, heart, handlers *pgxpool.Pool
+	// The heartbeat and the handlers have their own connections, so that
+	// neither waits for the rest.
+	pool, handlers *pgxpool.Pool
+	heart          heart
 
 	swaps *batcher[*swap]
 	reads *batcher[*read]
@@ -43,16 +42,22 @@ type store struct {
 	// suspect asks for an audit at the next heartbeat.
 	suspect atomic.Bool
 	audits  chan struct{}
+	// redial asks the heartbeat to connect anew, and to see which ledger it finds.
+	redial    atomic.Bool
+	reassured atomic.Pointer[time.Time] // see isolated
+	onRenewal atomic.Pointer[func()]
 
-	life    context.Context // ends at Close, or when the ledger is replaced
+	life    context.Context // ends at Close
 	end     context.CancelCauseFunc
 	workers sync.WaitGroup
 }
 
 // Open joins the ledger at url as a replica, and creates its schema if need be.
-// url is anything that pgx accepts, and may have these parameters too:
+// url is anything that pgx accepts, and of several hosts in it the one that
+// takes writes is used. It may have these parameters too:
 //
-//   - wilco_schema names the schema: wilco. Each group of replicas needs its own.
+//   - wilco_schema names the schema. Each group of replicas needs its own. With
+//     none, an existing ledger in the schema wilco is opened, and none is created.
 //   - wilco_lease is how long a replica may be silent before its runs are
 //     interrupted: 4s.
 //   - pool_max_conns is how many transactional handlers may run at once: 16.
@@ -72,38 +77,35 @@ func Open(ctx context.Context, url string, options dedup.Options) (*dedup.Ledger
 		s.disconnect()
 		return nil, fmt.Errorf("cannot open %v: %w", c, err)
 	}
+	if !c.named {
+		s.log.Warn("the ledger's URL has no wilco_schema; add wilco_schema=wilco, and make sure that no other agent uses that schema")
+	}
 	s.swaps = startBatcher(s.life, &s.workers, writers, s.swapBatch)
 	s.reads = startBatcher(s.life, &s.workers, readers, s.readBatch)
 	s.workers.Go(s.keepBeating)
+	s.workers.Go(s.watchLease)
 	s.workers.Go(s.keepAuditing)
 	return dedup.New(s, options), nil
 }
 
 func (s *store) connect(ctx context.Context) (err error) {
-	if s.id, err = s.setUp(ctx); err != nil {
+	if s.pool, err = s.newPool(sharedConns, readCommitted); err != nil {
 		return err
 	}
-	var errs [3]error
-	name := fmt.Sprint(s.namePrefix(), s.replica)
-	s.pool, errs[0] = s.newPool(name, sharedConns, readCommitted)
-	s.handlers, errs[1] = s.newPool(name, s.config.pool.MaxConns, nil)
-	s.heart, errs[2] = s.newPool("wilco heartbeat", 1, readCommitted) // another name, so that it is never cut off
-	if err := errors.Join(errs[:]...); err != nil {
+	if s.handlers, err = s.newPool(s.config.pool.MaxConns); err != nil {
 		return err
 	}
 	s.suspect.Store(true)
 	return s.beat(ctx)
 }
 
-// namePrefix, and a replica's number, name that replica's connections.
-func (s *store) namePrefix() string { return fmt.Sprintf("wilco %v ", s.id) }
-
 // disconnect does not wait for ever for a handler that keeps its transaction.
 func (s *store) disconnect() {
+	s.heart.close()
 	closed := make(chan struct{})
 	go func() {
 		defer close(closed)
-		for _, pool := range []*pgxpool.Pool{s.heart, s.pool, s.handlers} {
+		for _, pool := range []*pgxpool.Pool{s.pool, s.handlers} {
 			if pool != nil {
 				pool.Close()
 			}
@@ -134,15 +136,24 @@ func (s *store) leave() error {
 	if err := s.audit(ctx); err != nil {
 		return err
 	}
-	if _, err := s.heart.Exec(ctx, s.sql(`delete from wilco.replicas where id = $1`), s.replica); err != nil {
+	if s.heart.conn == nil { // Close cut a heartbeat short
+		if err := s.dialHeart(ctx); err != nil {
+			return err
+		}
+	}
+	if _, err := s.heart.conn.Exec(ctx, s.sql(`delete from wilco.replicas where id = $1`), s.replica); err != nil {
 		return err
 	}
 	s.pool.Reset()
-	_, err := s.heart.Exec(ctx, s.sql(cutOffSQL), s.namePrefix())
+	_, err := s.heart.conn.Exec(ctx, s.sql(cutOffSQL), s.namePrefix())
 	return err
 }
 
-func (s *store) ID() protocol.ID { return s.id }
+func (s *store) ID() protocol.ID { return s.view.Load().id }
+
+func (s *store) Former() []protocol.ID { return s.view.Load().former }
+
+func (s *store) OnRenewal(f func()) { s.onRenewal.Store(&f) }
 
 func (s *store) Stats() dedup.Stats { return s.view.Load().tally.Total() }
 
@@ -164,26 +175,23 @@ func (s *store) explain(err error) error {
 func (s *store) Stop(ctx context.Context, running *dedup.Record, reason string) error {
 	ctx, cancel := s.bound(ctx, patience)
 	defer cancel()
-	_, err := s.pool.Exec(ctx, s.sql(`update wilco.records set cancel = $4
-		where id = $1 and caller = $2 and fence = $3 and state = 1 and cancel is null`),
-		running.ID[:], running.Caller, column(running.Fence), append([]byte{}, reason...))
-	return s.explain(err)
+	return s.explain(s.exec(ctx, `update wilco.records set cancel = $4
+		where id = $1 and caller = $2 and fence = $3 and state = 1 and cancel is null`,
+		running.ID[:], running.Caller, column(running.Fence), append([]byte{}, reason...)))
 }
 
 func (s *store) Due(ctx context.Context, limit int) ([]dedup.Key, error) {
 	ctx, cancel := s.bound(ctx, patience)
 	defer cancel()
-	rows, _ := s.pool.Query(ctx, s.sql(`select id, caller from wilco.records
-		where expires <= (select clock from wilco.ledger) order by expires limit $1`), limit)
-	keys, err := pgx.CollectRows(rows, func(row pgx.CollectableRow) (dedup.Key, error) { return scanKey(row) })
+	keys, err := query(ctx, s, func(row pgx.CollectableRow) (dedup.Key, error) { return scanKey(row) },
+		`select id, caller from wilco.records where expires <= (select clock from wilco.ledger) order by expires limit $1`, limit)
 	return keys, s.explain(err)
 }
 
 func (s *store) Unfinished(ctx context.Context) ([]dedup.Record, error) {
 	ctx, cancel := s.bound(ctx, patience)
 	defer cancel()
-	rows, _ := s.pool.Query(ctx, s.sql(`select id, caller, record from wilco.records where state in (1, 4)`))
-	records, err := pgx.CollectRows(rows, scanRecord)
+	records, err := query(ctx, s, scanRecord, `select id, caller, record from wilco.records where state in (1, 4)`)
 	return records, s.explain(err)
 }
 

@@ -13,17 +13,6 @@ import (
 	"github.com/wilco-p2p/wilco/dedup"
 )
 
-// settingsSQL goes before a batch, and lasts for its transaction. A commit must
-// reach the disk whatever the server's default. A plan made while the table was
-// small must not outlive that. And a replica that stops between a write and its
-// commit must not hold the rows for long.
-const settingsSQL = `select
-	set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true),
-	set_config('plan_cache_mode', 'force_custom_plan', true),
-	set_config('enable_seqscan', 'off', true),
-	set_config('jit', 'off', true),
-	set_config('idle_in_transaction_session_timeout', '5s', true)`
-
 // swapSQL makes each change whose record is still as its author saw it, and
 // returns the numbers of those. State 0 is absent. Only a replica with a lease
 // may claim, and number 0 says that this one has none. "Not exists" spares an
@@ -83,18 +72,16 @@ func newSwap(before, after *dedup.Record) (*swap, error) {
 
 func (w *swap) weight() int { return w.encoded.Len() }
 
-// sender is a pool or a transaction.
-type sender interface {
-	SendBatch(ctx context.Context, b *pgx.Batch) pgx.BatchResults
+func (s *store) swapBatch(ctx context.Context, swaps []*swap) error {
+	return s.swapIn(ctx, s.transact, swaps)
 }
 
-func (s *store) swapBatch(ctx context.Context, swaps []*swap) error {
-	return s.checked(s.swapIn(ctx, s.pool, swaps))
-}
+// sender sends the statements that fill queues, in one round trip.
+type sender func(ctx context.Context, fill func(*pgx.Batch)) error
 
 // swapIn tries all the swaps in one round trip. After an error they may or may
 // not have been made.
-func (s *store) swapIn(ctx context.Context, db sender, swaps []*swap) error {
+func (s *store) swapIn(ctx context.Context, send sender, swaps []*swap) error {
 	// Replicas that take rows in the same order do not deadlock.
 	slices.SortFunc(swaps, func(a, b *swap) int {
 		return cmp.Or(bytes.Compare(a.after.ID[:], b.after.ID[:]), cmp.Compare(a.after.Caller, b.after.Caller))
@@ -104,13 +91,7 @@ func (s *store) swapIn(ctx context.Context, db sender, swaps []*swap) error {
 	defer cancel()
 
 	var made []int
-	batch := new(pgx.Batch)
-	batch.Queue(settingsSQL)
-	batch.Queue(s.sql(swapSQL), args...).Query(func(rows pgx.Rows) (err error) {
-		made, err = pgx.CollectRows(rows, pgx.RowTo[int])
-		return err
-	})
-	if err := db.SendBatch(ctx, batch).Close(); err != nil {
+	if err := send(ctx, func(b *pgx.Batch) { collect(b.Queue(s.sql(swapSQL), args...), pgx.RowTo[int], &made) }); err != nil {
 		return err
 	}
 	noLease := slices.Contains(made, 0)
@@ -149,12 +130,3 @@ func swapArgs(replica int64, swaps []*swap) (args []any, weight int) {
 
 // allowance is how long a statement that carries size bytes may take.
 func allowance(size int) time.Duration { return patience + time.Duration(size/minRate)*time.Second }
-
-// checked drops the pool's connections after an error, because a restart of the
-// database leaves them all dead and each would fail a batch of its own.
-func (s *store) checked(err error) error {
-	if err != nil {
-		s.pool.Reset()
-	}
-	return err
-}

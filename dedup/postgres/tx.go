@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/wilco-p2p/wilco/dedup"
 )
@@ -35,17 +37,26 @@ var errRowsOpen = errors.New("the handler returned without closing the rows of a
 
 type transaction struct {
 	store *store
+	conn  *pgxpool.Conn
 	tx    pgx.Tx
 	// ended means that the connection is back in its pool, and broken that it had failed.
 	ended, broken bool
 }
 
 func (s *store) Begin(ctx context.Context) (dedup.StoreTx, error) {
-	tx, err := s.handlers.Begin(ctx)
+	conn, err := s.handlers.Acquire(ctx)
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	return &transaction{store: s, tx: tx}, nil
+	ctx, cancel := s.bound(ctx, patience)
+	defer cancel()
+	tx, err := conn.Begin(ctx)
+	if err != nil {
+		release(conn)
+		s.handlers.Reset()
+		return nil, s.explain(err)
+	}
+	return &transaction{store: s, conn: conn, tx: tx}, nil
 }
 
 func (t *transaction) Context(parent context.Context) context.Context {
@@ -60,18 +71,25 @@ func (t *transaction) Rollback() {
 	defer cancel()
 	busy := t.busy()
 	// If it fails the connection is closed, which does the same.
-	t.ended, t.broken = true, t.tx.Rollback(ctx) != nil && !busy
+	t.broken = t.tx.Rollback(ctx) != nil && !busy
+	t.end()
+}
+
+func (t *transaction) end() {
+	t.ended = true
+	release(t.conn)
+}
+
+// send does not assert the ledger's version, as other batches do, because a
+// result is right in any ledger that still has its claim.
+func (t *transaction) send(ctx context.Context, fill func(*pgx.Batch)) error {
+	b := new(pgx.Batch)
+	b.Queue(settingsSQL)
+	fill(b)
+	return t.tx.SendBatch(ctx, b).Close()
 }
 
 func (t *transaction) busy() bool { return t.tx.Conn().PgConn().IsBusy() }
-
-// The SQLSTATEs with which a sound transaction may fail.
-const (
-	serializationFailure = "40001"
-	deadlockDetected     = "40P01"
-	readOnly             = "25006" // as on a primary that has been demoted
-	classOutOfResources  = "53"
-)
 
 func (t *transaction) Transient(err error) bool {
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.SeverityUnlocalized == "ERROR" {
@@ -110,7 +128,7 @@ func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
 	if t.busy() {
 		return rolledBack(errRowsOpen)
 	}
-	if err := s.swapIn(ctx, t.tx, swaps); err != nil {
+	if err := s.swapIn(ctx, t.send, swaps); err != nil {
 		return rolledBack(s.explain(err)) // no commit was sent
 	}
 	if !swaps[0].made {
@@ -118,8 +136,11 @@ func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
 	}
 	ctx, cancel := s.bound(ctx, patience)
 	defer cancel()
-	t.ended = true
-	if err := t.tx.Commit(ctx); err != nil {
+	defer t.end()
+	if err = t.tx.Commit(ctx); err == nil {
+		err = checkReplicated(t.conn.Conn())
+	}
+	if err != nil {
 		return outage{s.explain(err)}
 	}
 	return nil
@@ -130,15 +151,18 @@ func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
 func (s *store) verdict(ctx context.Context, c *dedup.Change, cause error) error {
 	ctx, cancel := s.bound(ctx, patience)
 	defer cancel()
-	var state dedup.State
-	err := s.pool.QueryRow(ctx, s.sql(`select state from wilco.records where id = $1 and caller = $2 and fence = $3 for share`),
-		c.ID[:], c.Caller, column(c.Fence())).Scan(&state)
+	var states []dedup.State
+	err := s.transact(ctx, func(b *pgx.Batch) {
+		collect(b.Queue(s.sql(`select state from wilco.records where id = $1 and caller = $2 and fence = $3 for share`),
+			c.ID[:], c.Caller, column(c.Fence())), pgx.RowTo[dedup.State], &states)
+		b.Queue(s.sql(barrierSQL))
+	})
 	switch {
-	case err != nil && !errors.Is(err, pgx.ErrNoRows):
-		return outage{s.explain(s.checked(err))}
-	case state == dedup.Done || state == dedup.Buried:
+	case err != nil:
+		return outage{s.explain(err)}
+	case slices.Contains(states, dedup.Done), slices.Contains(states, dedup.Buried):
 		return nil
-	case state == dedup.Running:
+	case slices.Contains(states, dedup.Running):
 		return rolledBack(errors.Unwrap(cause))
 	}
 	return dedup.ErrLost

@@ -7,8 +7,6 @@ import (
 	"iter"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/wilco-p2p/wilco/dedup"
 )
 
@@ -29,6 +27,7 @@ func (s *store) Update(ctx context.Context, change *dedup.Change, step *dedup.St
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	*step, err = s.apply(ctx, &c, &dedup.Record{Key: c.Key})
+	s.forecastRoom(ctx, c.Caller, err)
 	return err
 }
 
@@ -38,6 +37,9 @@ func (s *store) settle(ctx context.Context, c *dedup.Change) (step dedup.Step, e
 	guess, tried := s.runs.settling(c), false
 	defer func() { s.ended(c, err) }()
 	err = s.persist(ctx, func() error {
+		if s.isolated() && s.interrupts(c, guess) {
+			return dedup.ErrLost // so that its callers can ask a replica that has the database
+		}
 		step, err = s.apply(ctx, c, guess)
 		if tried && errors.Is(err, dedup.ErrLost) && s.isOwnDoing(c, guess, &step.Before) {
 			return nil
@@ -46,6 +48,12 @@ func (s *store) settle(ctx context.Context, c *dedup.Change) (step dedup.Step, e
 		return err
 	})
 	return step, err
+}
+
+// interrupts reports whether c does to running just what an audit would.
+func (s *store) interrupts(c *dedup.Change, running *dedup.Record) bool {
+	step, err := s.decide(c, running)
+	return err == nil && step.After.State == dedup.Interrupted
 }
 
 // ended forgets the run that c settled, or failed to.
@@ -115,11 +123,11 @@ func (s *store) write(ctx context.Context, c *dedup.Change, step *dedup.Step) (m
 	// the record for a stray.
 	s.runs.add(step.After, c.Run)
 	made, err = s.swap(ctx, step.Before, step.After)
-	_, unsent := errors.AsType[*pgconn.ConnectError](err)
+	_, neverSent := errors.AsType[unsent](err)
 	switch {
 	case made:
 		s.runs.confirm(c.Fence())
-	case err != nil && !unsent:
+	case err != nil && !neverSent:
 		s.runs.doubt(c.Fence(), step.Before)
 	default:
 		s.runs.remove(c.Fence())
@@ -182,7 +190,7 @@ func (s *store) tidy(ctx context.Context, changes []dedup.Change) error {
 		reads[i] = &read{key: changes[i].Key}
 	}
 	for len(reads) > 0 {
-		n, err := s.readSome(ctx, reads)
+		n, err := s.readSome(ctx, reads, false)
 		var swaps []*swap
 		for i := 0; i < n && err == nil; i++ {
 			if err = reads[i].err; err == nil {

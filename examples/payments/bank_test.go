@@ -77,7 +77,7 @@ func newBank(t *testing.T) *bank {
 		check(t, err)
 		// No outgoing connection takes a port at this address while its replica is down.
 		r := &replica{bank: b, listen: fmt.Sprintf("127.0.0.%d:0", 2+i), env: []string{
-			asReplica + "=1", "WILCO_LEDGER=" + b.db.URL(), "WILCO_ALLOW=" + customer, "WILCO_KEY_FILE=" + filepath.Join(dir, "identity"),
+			asReplica + "=1", "WILCO_LEDGER=" + b.db.URL("wilco_schema=payments"), "WILCO_ALLOW=" + customer, "WILCO_KEY_FILE=" + filepath.Join(dir, "identity"),
 		}}
 		r.start()
 		t.Cleanup(r.kill)

@@ -116,8 +116,8 @@ func (l *load) untilRerun(fault func()) {
 func (l *load) awaitEviction(left int) {
 	conn := l.connect()
 	l.await("a lease has lapsed", func() (evicted bool) {
-		check(l.t, conn.QueryRow(l.ctx, `select (select count(*) from wilco.replicas) <= $1 and not exists (
-			select from wilco.records where state = 1 and owner not in (select id from wilco.replicas))`, left).Scan(&evicted))
+		check(l.t, conn.QueryRow(l.ctx, `select (select count(*) from payments.replicas) <= $1 and not exists (
+			select from payments.records where state = 1 and owner not in (select id from payments.replicas))`, left).Scan(&evicted))
 		return evicted
 	})
 }

@@ -1,8 +1,9 @@
 // Payments is one replica of an agent that moves money exactly once, however
 // often a transfer is sent and whichever replicas die meanwhile.
 //
-//	export WILCO_LEDGER=postgres://user:password@localhost/bank
-//	psql $WILCO_LEDGER -f examples/payments/schema.sql -c "insert into accounts values ('rent', 0), ('cash', 100)"
+//	BANK=postgres://user:password@localhost/bank
+//	export WILCO_LEDGER="$BANK?wilco_schema=payments"
+//	psql $BANK -f examples/payments/schema.sql -c "insert into accounts values ('rent', 0), ('cash', 100)"
 //	ONE=$(wilco id --home one)
 //	WILCO_KEY_FILE=one/identity WILCO_LISTEN=127.0.0.1:4710 WILCO_ALLOW=$(wilco id) go run ./examples/payments &
 //	wilco call $ONE@127.0.0.1:4710 transfer '{"from": "cash", "to": "rent", "amount": 30}' --key rent-may

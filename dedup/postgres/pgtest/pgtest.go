@@ -38,15 +38,24 @@ type Server struct {
 func New(tb testing.TB) *Server {
 	tb.Helper()
 	s, err := Launch()
+	must(tb, err)
+	closeWith(tb, s)
+	return s
+}
+
+func must(tb testing.TB, err error) {
+	tb.Helper()
 	if err != nil {
 		tb.Fatal(err)
 	}
+}
+
+func closeWith(tb testing.TB, s *Server) {
 	tb.Cleanup(func() {
 		if err := s.Close(); err != nil {
 			tb.Error(err)
 		}
 	})
-	return s
 }
 
 // Launch starts a server that lasts until Close.
@@ -56,9 +65,6 @@ func Launch() (*Server, error) {
 		return nil, err
 	}
 	s := &Server{bin: bin, Password: rand.Text()}
-	if s.dir, err = os.MkdirTemp("", "wilco-postgres-"); err != nil {
-		return nil, err
-	}
 	if err = s.create(); err == nil {
 		err = s.Start()
 	}
@@ -79,21 +85,33 @@ func findPrograms() (string, error) {
 	return filepath.Dir(path), nil
 }
 
-func (s *Server) create() error {
+// prepare gives the server a directory and an address.
+func (s *Server) prepare() (err error) {
+	if s.dir, err = os.MkdirTemp("", "wilco-postgres-"); err != nil {
+		return err
+	}
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
 	s.Addr = listener.Addr().String()
-	password := filepath.Join(s.dir, "password")
-	if err := errors.Join(listener.Close(), os.WriteFile(password, []byte(s.Password), 0o600)); err != nil {
+	if err := errors.Join(listener.Close(), os.WriteFile(s.passwordFile(), []byte(s.Password), 0o600)); err != nil {
 		return err
 	}
-	if s.attr, err = runAs(s.dir, password); err != nil {
+	s.attr, err = runAs(s.dir, s.passwordFile())
+	return err
+}
+
+func (s *Server) data() string { return filepath.Join(s.dir, "data") }
+
+func (s *Server) passwordFile() string { return filepath.Join(s.dir, "password") }
+
+func (s *Server) create() error {
+	if err := s.prepare(); err != nil {
 		return err
 	}
 	out, err := s.command("initdb", "--no-sync", "--no-locale", "--encoding=UTF8",
-		"--username=wilco", "--auth=scram-sha-256", "--pwfile="+password).CombinedOutput()
+		"--username=wilco", "--auth=scram-sha-256", "--pwfile="+s.passwordFile()).CombinedOutput()
 	if err != nil {
 		return fmt.Errorf("initdb: %w: %s", err, out)
 	}
@@ -101,7 +119,7 @@ func (s *Server) create() error {
 }
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {
-	args = append([]string{"-D", filepath.Join(s.dir, "data")}, args...)
+	args = append([]string{"-D", s.data()}, args...)
 	cmd := exec.CommandContext(context.Background(), filepath.Join(s.bin, program), args...) //nolint:gosec // PostgreSQL's own programs
 	cmd.Dir, cmd.SysProcAttr = s.dir, s.attr
 	return cmd
@@ -114,13 +132,15 @@ func (s *Server) URL(params ...string) string {
 }
 
 // Start starts a stopped server, and waits until it answers.
-func (s *Server) Start() error {
+func (s *Server) Start() error { return s.start() }
+
+func (s *Server) start(args ...string) error {
 	log, err := os.Create(filepath.Join(s.dir, "log"))
 	if err != nil {
 		return err
 	}
 	host, port, _ := strings.Cut(s.Addr, ":")
-	cmd := s.command("postgres", "-h", host, "-p", port, "-c", "unix_socket_directories=", "-c", "max_connections=200")
+	cmd := s.command("postgres", append(args, "-h", host, "-p", port, "-c", "unix_socket_directories=", "-c", "max_connections=200")...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := errors.Join(cmd.Start(), log.Close()); err != nil {
 		return err
