@@ -86,7 +86,7 @@ func (b *bench) scaleOut(ctx context.Context, db *pgtest.Server) error {
 	}
 	members := make([]string, 3)
 	for i := range members {
-		replica, err := b.start(ctx, launch{role: "replica", args: replicaSetup{db.URL(), id}, label: fmt.Sprint(i)}, &members[i])
+		replica, err := b.start(ctx, launch{role: "replica", args: replicaSetup{db.URL("wilco_schema=replicas"), id}, label: fmt.Sprint(i)}, &members[i])
 		if err != nil {
 			return err
 		}

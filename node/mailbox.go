@@ -20,11 +20,12 @@ type mailbox struct {
 	// told is the latest ACCEPTED. Unlike a chunk, it shows that the run is not over.
 	told atomic.Pointer[protocol.Accepted]
 
-	mu     sync.Mutex
-	from   *session
-	news   news
-	due    time.Time // when the question is overdue; zero once anything answers it
-	chunks reorder
+	mu      sync.Mutex
+	from    *session
+	news    news
+	due     time.Time // when the question is overdue; zero once anything answers it
+	chunks  reorder
+	metered *meter // nil unless the call is a local client's
 }
 
 // news is what has happened since the call last looked.
@@ -80,22 +81,32 @@ func (m *mailbox) state() State {
 	return StateQueued
 }
 
-// read takes in a body, which may be slow; its header has answered the question.
-func (m *mailbox) read(body *transport.Body) ([]byte, error) {
-	if body.Len() > protocol.MaxControlBody {
+// read takes in a body, which may be slow, or reports that it was skipped for
+// lack of room. Either way its header has answered the question.
+func (m *mailbox) read(to asker, body *transport.Body, result *protocol.Result) (b []byte, ok bool, err error) {
+	ok = m.admit(to, body.Len(), result)
+	if !ok || body.Len() > protocol.MaxControlBody {
 		m.update(func(n *news) { n.accepted, n.running = true, true })
 	}
-	return body.Read()
+	if !ok {
+		return nil, false, nil
+	}
+	if b, err = body.Read(); err != nil {
+		m.update(func(*news) { m.metered.adjust(-body.Len()) })
+	}
+	return b, err == nil, err
 }
 
 func (m *mailbox) onResult(f *protocol.Result, body *transport.Body) error {
-	b, err := m.read(body)
-	if err != nil {
+	b, ok, err := m.read(asker{f.ID, f.Asker}, body, f)
+	if !ok {
 		return err
 	}
 	m.update(func(n *news) {
 		if n.result == nil || supersedes(f, n.result) {
-			n.result, n.body = f, b
+			n.result, n.body = m.metered.original(f), b
+		} else {
+			m.metered.adjust(-len(b))
 		}
 	})
 	return nil
@@ -110,8 +121,8 @@ func supersedes(r, old *protocol.Result) bool {
 func refusal(r *protocol.Result) bool { return r.Fault != nil && r.Fault.Refusal() }
 
 func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body) error {
-	b, err := m.read(body)
-	if err != nil {
+	b, ok, err := m.read(asker{f.ID, f.Asker}, body, nil)
+	if !ok {
 		return err
 	}
 	chunks, err := f.Split(b)
@@ -120,7 +131,8 @@ func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body
 	}
 	m.update(func(n *news) {
 		n.accepted, n.running = true, true
-		switch c := &m.chunks; {
+		c, before := &m.chunks, m.chunks.unread
+		switch {
 		case from != m.from:
 			// The call has asked for this chunk on another link. Were it read now,
 			// its ACK could overtake that ATTACH.
@@ -132,6 +144,7 @@ func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body
 			c.run = f.Run
 			n.chunks = c.add(n.chunks, f.Seq, chunks)
 		}
+		m.metered.adjust(c.unread - before - len(b))
 	})
 	return nil
 }
@@ -185,6 +198,9 @@ func (m *mailbox) dropChunks() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.chunks, m.news.chunks, m.news.broken = reorder{}, nil, nil
+	if t := m.metered; t != nil {
+		t.adjust(-t.held)
+	}
 }
 
 // expect starts the attempt timeout, and discards what concerned the last question.

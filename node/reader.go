@@ -3,11 +3,17 @@ package node
 import (
 	"context"
 
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// ackEvery is how much a caller reads between ACKs (spec S4).
-const ackEvery = protocol.Window / 4
+const (
+	// ackEvery is the most that a caller reads between ACKs (spec S4).
+	ackEvery = protocol.Window / 4
+	// ackCaughtUp is how much is worth an ACK once nothing more waits to be read.
+	// A stream that is read promptly then stays too small to wait for room at its receiver.
+	ackCaughtUp = policy.Small / 2
+)
 
 // reader hands a reply to the application: chunk by chunk to yield or, if that
 // is nil, joined.
@@ -45,6 +51,7 @@ func (r *reader) whole() []byte {
 func (c *call) readChunks(ctx context.Context, n *news) *protocol.Fault {
 	r := &c.reader
 	r.run = n.run
+	before := r.untold
 	for _, chunk := range n.chunks {
 		switch limit := c.node.cfg.Limits.Body; {
 		case ctx.Err() != nil:
@@ -63,6 +70,13 @@ func (c *call) readChunks(ctx context.Context, n *news) *protocol.Fault {
 		if r.unacked += protocol.ChunkCost(chunk); r.unacked >= ackEvery {
 			c.acknowledge()
 		}
+	}
+	if r.unacked >= ackCaughtUp {
+		c.acknowledge()
+	}
+	if r.yield != nil {
+		n.chunks = nil
+		c.box.passedOn(r.untold - before)
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -10,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -116,18 +116,17 @@ func (q *Request) name(err error, id node.ID) error {
 	return err
 }
 
+// maxPiece is how much of a chunk a client holds at a time.
+const maxPiece = 64 << 10
+
 func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, progress func(Event)) (info Info, _ error) {
-	in := bufio.NewReaderSize(body, 64<<10)
-	var chunk bytes.Buffer // grows with what arrives, and not with what is announced
+	in := bufio.NewReaderSize(body, 16<<10)
+	var piece []byte
 	for {
 		var e Event
 		line, err := in.ReadBytes('\n')
 		if err == nil {
 			err = json.Unmarshal(line, &e)
-		}
-		if err == nil {
-			chunk.Reset()
-			_, err = io.CopyN(&chunk, in, int64(e.Size))
 		}
 		if err != nil {
 			return info, lost(ctx, err)
@@ -135,17 +134,26 @@ func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, p
 		if info.ID = cmp.Or(e.ID, info.ID); e.Info != nil {
 			info = *e.Info
 		}
+		for left := e.Size; left > 0; left -= len(piece) {
+			size := min(left, maxPiece)
+			piece = slices.Grow(piece[:0], size)[:size]
+			if _, err := io.ReadFull(in, piece); err != nil {
+				return info, lost(ctx, err)
+			}
+			if e.Kind != EventData {
+				continue
+			}
+			if err := write(piece); err != nil {
+				return info, undelivered(err)
+			}
+		}
 		switch {
 		case e.Kind == EventDone:
 			_, _ = in.WriteTo(io.Discard) // frees the connection for the next call
 			return info, nil
 		case e.Kind == EventError && e.Error != nil:
 			return info, e.Error.Err()
-		case e.Kind == EventData:
-			if err := write(chunk.Bytes()); err != nil {
-				return info, undelivered(err)
-			}
-		case progress != nil:
+		case e.Kind != EventData && progress != nil:
 			progress(e)
 		}
 	}

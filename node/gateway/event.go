@@ -2,9 +2,9 @@ package gateway
 
 import (
 	"encoding/json"
+	"io"
 	"net/http"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/wilco-p2p/wilco/node"
 )
@@ -41,28 +41,6 @@ type Event struct {
 	Wait  Millis   `json:"wait_ms,omitempty"`
 	Error *Problem `json:"error,omitempty"`
 	Info  *Info    `json:"info,omitempty"`
-}
-
-// Data is bytes in JSON: as text if they are UTF-8, and otherwise as base64.
-type Data struct {
-	Text   *string `json:"text,omitempty"`
-	Base64 []byte  `json:"base64,omitempty"`
-}
-
-// DataOf chooses the form for b.
-func DataOf(b []byte) Data {
-	if utf8.Valid(b) {
-		return Data{Text: new(string(b))}
-	}
-	return Data{Base64: b}
-}
-
-// Bytes is the inverse of DataOf.
-func (d Data) Bytes() []byte {
-	if d.Text != nil {
-		return []byte(*d.Text)
-	}
-	return d.Base64
 }
 
 // Info is how a call went; see node.Info.
@@ -123,21 +101,37 @@ func newEventWriter(w http.ResponseWriter, framing string) *eventWriter {
 }
 
 func (out *eventWriter) writeData(id node.ID, chunk []byte) error {
-	if out.framing == framesType {
-		return out.writeFrame(Event{Kind: EventData, ID: id, Size: len(chunk)}, chunk)
+	e := Event{Kind: EventData, ID: id}
+	if out.framing != framesType {
+		return out.frame(e.Kind, nil, func() error { return encodeWithData(out.w, e, chunk) })
 	}
-	return out.write(Event{Kind: EventData, ID: id, Data: DataOf(chunk)})
+	e.Size = len(chunk)
+	return out.frame(e.Kind, chunk, func() error { return encode(out.w, e) })
 }
 
-func (out *eventWriter) write(e Event) error { return out.writeFrame(e, nil) }
+func (out *eventWriter) write(e Event) error {
+	return out.frame(e.Kind, nil, func() error { return encode(out.w, e) })
+}
 
-func (out *eventWriter) writeFrame(e Event, raw []byte) error {
-	line, err := json.Marshal(e)
-	if err != nil {
+// frame sends one event: the JSON that writeLine writes, and then raw.
+func (out *eventWriter) frame(kind EventKind, raw []byte, writeLine func() error) error {
+	end := "\n"
+	if out.framing == sseType {
+		end = "\n\n"
+		if _, err := io.WriteString(out.w, "event: "+string(kind)+"\ndata: "); err != nil {
+			return err
+		}
+	}
+	if err := writeLine(); err != nil {
 		return err
 	}
-	if out.framing == sseType {
-		return send(out.w, []byte("event: "+e.Kind+"\ndata: "), line, []byte("\n\n"))
+	return send(out.w, []byte(end), raw)
+}
+
+func encode(w io.Writer, e Event) error {
+	line, err := json.Marshal(e)
+	if err == nil {
+		_, err = w.Write(line)
 	}
-	return send(out.w, append(line, '\n'), raw)
+	return err
 }
