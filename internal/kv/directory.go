@@ -7,8 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"slices"
-	"strconv"
-	"strings"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -19,6 +18,15 @@ const (
 	labelFile    = "WILCO"
 	creatingFile = "WILCO.creating" // present until a new database is whole
 	scratchFile  = "WILCO.tmp"
+	// newWitnessFile is a witness that does not have its name yet.
+	newWitnessFile = "WILCO.new"
+)
+
+// Pebble's own files.
+const (
+	lockFile       = "LOCK"
+	logSuffix      = ".log"
+	manifestPrefix = "MANIFEST-"
 )
 
 // label says what a directory holds. It is read before Pebble touches anything.
@@ -28,11 +36,31 @@ type label struct {
 	// Log numbers the newest write-ahead log. Pebble would not miss it, and
 	// would open without the newest writes.
 	Log uint64 `json:"log"`
+	// Salt begins each record of that log; see logFile.
+	Salt []byte `json:"salt,omitempty"`
+	// Manifest is as far as Pebble's manifest had been synced.
+	Manifest extent `json:"manifest,omitzero"`
+	// Witness says that the directory has one, so that a copy without is noticed.
+	Witness bool `json:"witness,omitempty"`
+}
+
+// extent is the first bytes of a file.
+type extent struct {
+	Name   string `json:"name"`
+	Length int    `json:"length"`
 }
 
 type directory struct {
 	Options
 	path string
+	// real means that FS is the operating system's, whose files can be told from their copies.
+	real bool
+
+	copied  bool
+	witness *witness // nil if there is no valid one; the sealer's, while that runs
+
+	mu    sync.Mutex
+	label label
 }
 
 func (d *directory) file(name string) string { return d.FS.PathJoin(d.path, name) }
@@ -66,7 +94,7 @@ func (d *directory) prepare() (fresh bool, err error) {
 	if err != nil {
 		return false, d.cannotOpen(err)
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return name == "LOCK" || name == "lost+found" })
+	names = slices.DeleteFunc(names, func(name string) bool { return name == lockFile || name == "lost+found" })
 	if len(names) > 0 && !slices.Contains(names, creatingFile) {
 		return false, d.check(names)
 	}
@@ -91,16 +119,15 @@ func (d *directory) check(names []string) error {
 	case l.Format != d.Format:
 		return d.cannotOpen(fmt.Errorf("it has format %d, and this version of Wilco reads format %d; use the newer Wilco that wrote it",
 			l.Format, d.Format))
-	case !slices.ContainsFunc(names, func(name string) bool { return isLogSince(name, l.Log) }):
-		return d.damaged(fmt.Errorf("its file %06d.log is missing", l.Log))
 	}
-	return nil
-}
-
-func isLogSince(name string, oldest uint64) bool {
-	digits, isLog := strings.CutSuffix(name, ".log")
-	n, err := strconv.ParseUint(digits, 10, 64)
-	return isLog && err == nil && n >= oldest
+	d.label = l
+	if err := d.checkLogs(names, &l); err != nil {
+		return err
+	}
+	if err := d.checkManifest(names, &l); err != nil {
+		return err
+	}
+	return d.checkWitness(names)
 }
 
 // startCreating marks the directory as holding nothing of value, and clears out
@@ -142,10 +169,17 @@ func (d *directory) readLabel() (l label, err error) {
 	return l, errors.Join(err, f.Close())
 }
 
-// noteLog replaces the label, atomically. It writes through the guard, which
+// writeLabel changes the label, atomically. It writes through the guard, which
 // deals with any error.
-func (d *directory) noteLog(g *guard, log uint64) {
-	data, err := json.Marshal(label{d.Name, d.Format, log})
+func (d *directory) writeLabel(g *guard, change func(*label)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change(&d.label)
+	d.label.Name, d.label.Format = d.Name, d.Format
+	if synced := g.manifest.Load(); synced != nil {
+		d.label.Manifest = *synced
+	}
+	data, err := json.Marshal(d.label)
 	g.check(errors.Join(err,
 		writeFile(g, d.file(scratchFile), append(data, '\n')),
 		g.Rename(d.file(scratchFile), d.file(labelFile)),

@@ -1,13 +1,11 @@
 package kv
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -28,6 +26,9 @@ type guard struct {
 	log     *slog.Logger
 	patient atomic.Bool
 	state   atomic.Pointer[health]
+	anchor  Anchor
+	// manifest is as far as Pebble's newest manifest has been synced.
+	manifest atomic.Pointer[extent]
 
 	mu      sync.Mutex // for changes of state
 	waiters int
@@ -125,15 +126,20 @@ func (g *guard) worsen(err error, failed bool) {
 	}
 }
 
-func noSpace(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+// inPlace reports whether the guard still writes, having failed it if the
+// directory is gone. Whatever is at its path now belongs to someone else.
+func (g *guard) inPlace() bool {
+	g.check(g.anchor.Check())
+	return g.failure() == nil
+}
 
 // file opens a file for writing, or a stand-in if the guard has failed.
-func (g *guard) file(open func() (vfs.File, error)) (vfs.File, error) {
+func (g *guard) file(open func() (vfs.File, error)) *guardedFile {
 	var f vfs.File
-	if !g.retry(func() (err error) { f, err = open(); return err }) {
+	if !g.inPlace() || !g.retry(func() (err error) { f, err = open(); return err }) {
 		f = vfs.NewMemFile(nil)
 	}
-	return &guardedFile{File: f, guard: g}, nil
+	return &guardedFile{File: f, guard: g}
 }
 
 func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
@@ -144,29 +150,39 @@ func (g *guard) Create(name string, category vfs.DiskWriteCategory) (vfs.File, e
 			return nil, err
 		}
 	}
-	return g.file(func() (vfs.File, error) { return g.FS.Create(name, category) })
+	f := g.file(func() (vfs.File, error) { return g.FS.Create(name, category) })
+	if base := g.PathBase(name); strings.HasPrefix(base, manifestPrefix) {
+		return &manifestFile{guardedFile: f, written: extent{Name: base}}, nil
+	}
+	return f, nil
 }
 
 func (g *guard) OpenDir(name string) (vfs.File, error) {
-	return g.file(func() (vfs.File, error) { return g.FS.OpenDir(name) })
+	return g.file(func() (vfs.File, error) { return g.FS.OpenDir(name) }), nil
 }
 
 func (g *guard) ReuseForWrite(oldName, newName string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	return g.file(func() (vfs.File, error) {
-		if f, err := g.FS.ReuseForWrite(oldName, newName, category); err == nil {
+		if info, err := g.Stat(oldName); err == nil && info.Size() > maxRecycledLog {
+			if err := g.FS.Remove(oldName); err != nil {
+				return nil, err
+			}
+		} else if f, err := g.FS.ReuseForWrite(oldName, newName, category); err == nil {
 			return f, nil
 		}
 		return g.FS.Create(newName, category) // the old name may be gone by now
-	})
+	}), nil
 }
 
 func (g *guard) Rename(oldName, newName string) error {
-	g.retry(func() error { return g.FS.Rename(oldName, newName) })
+	if g.inPlace() {
+		g.retry(func() error { return g.FS.Rename(oldName, newName) })
+	}
 	return nil
 }
 
 func (g *guard) Remove(name string) error {
-	if g.failure() == nil {
+	if g.inPlace() {
 		return g.FS.Remove(name)
 	}
 	return nil
@@ -209,4 +225,21 @@ func (f *guardedFile) SyncTo(length int64) (full bool, err error) {
 func (f *guardedFile) Close() error {
 	f.guard.check(f.File.Close())
 	return nil
+}
+
+// manifestFile tells the guard how much of it has been synced.
+type manifestFile struct {
+	*guardedFile
+	written extent
+}
+
+func (f *manifestFile) Write(p []byte) (int, error) {
+	f.written.Length += len(p)
+	return f.guardedFile.Write(p)
+}
+
+func (f *manifestFile) Sync() error {
+	err := f.guardedFile.Sync()
+	f.guard.manifest.Store(new(f.written))
+	return err
 }

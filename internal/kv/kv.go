@@ -1,11 +1,12 @@
 // Package kv is a Pebble database in a directory, made safe to embed. It is
-// created atomically, refused if damaged or newer, quiet, and never kills the
-// process over a full or failing disk.
+// created atomically, refused if damaged or newer, and recognised if it is a
+// copy. It is quiet, and never kills the process over a full or failing disk.
 package kv
 
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -32,6 +33,10 @@ type Options struct {
 	Format int
 	// Init, if set, writes the first keys of a new database.
 	Init func(*pebble.Batch) error
+	// Copied, if set, is called as a directory is opened that is a copy, or was
+	// restored from one, and so may lack what the original went on to hold. After
+	// a crash it may be called again.
+	Copied func(*DB) error
 	// MustExist refuses to create a database.
 	MustExist bool
 	// FS is the real file system if nil, and Logger silent.
@@ -46,6 +51,13 @@ type DB struct {
 	lock    *pebble.Lock
 	room    headroom
 	cursors cursors
+	live    liveSize
+
+	salt      []byte
+	turn      chan struct{} // holds a token during each commit
+	committed chan struct{} // wakes the sealer
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
 
 	mu sync.RWMutex // held for reading while db is in use
 	db *pebble.DB
@@ -55,10 +67,16 @@ type DB struct {
 func Open(dir string, o Options) (*DB, error) {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler)).With(o.Name, dir)
 	o.FS = cmp.Or(o.FS, vfs.Default)
-	d := &DB{guard: newGuard(o.FS, o.Logger)}
-	d.dir = directory{path: dir, Options: o}
+	ctx, stop := context.WithCancel(context.Background())
+	d := &DB{
+		dir: directory{path: dir, Options: o, real: o.FS == vfs.Default}, guard: newGuard(o.FS, o.Logger),
+		live: liveSize{changed: make(chan struct{}, 1)}, salt: make([]byte, 8),
+		turn: make(chan struct{}, 1), committed: make(chan struct{}, 1), stop: stop,
+	}
+	_, _ = rand.Read(d.salt) // It never fails.
 	var err error
 	if d.lock, err = d.dir.lock(); err != nil {
+		stop()
 		return nil, d.dir.cannotOpen(err)
 	}
 	if err := d.open(); err != nil {
@@ -66,6 +84,8 @@ func Open(dir string, o Options) (*DB, error) {
 		return nil, err
 	}
 	d.guard.patient.Store(true)
+	d.workers.Go(func() { d.keepSealing(ctx) })
+	d.workers.Go(func() { d.keepReclaiming(ctx) })
 	return d, nil
 }
 
@@ -74,9 +94,21 @@ func (d *DB) open() error {
 	if err != nil {
 		return err
 	}
+	if d.dir.real {
+		if d.guard.anchor, err = NewAnchor(d.dir.file(lockFile)); err != nil {
+			return d.dir.cannotOpen(err)
+		}
+	}
 	d.db, err = openPebble(d, fresh)
 	if err == nil && fresh && d.dir.Init != nil {
 		err = d.Commit(d.dir.Init)
+	}
+	if err == nil && d.dir.copied && d.dir.Copied != nil {
+		d.dir.Logger.Warn("the directory is a copy, or was restored; whatever may have run since will not be started again")
+		err = d.dir.Copied(d)
+	}
+	if err == nil {
+		d.guard.check(d.dir.claim(d.guard))
 	}
 	if err == nil && fresh && d.Err() == nil {
 		err = d.dir.finishCreating()
@@ -131,17 +163,28 @@ func (d *DB) Scan(from, to []byte, visit func(key, value []byte) (more bool, err
 	})
 }
 
-// Commit writes what fill puts in a batch, atomically and durably. Concurrent
-// commits share a sync, and readers may see a batch before its sync. On a full
-// disk Commit waits for room: see Room and Stalled. If the disk fails, the
-// batch may or may not have been written, and every later call fails.
+// Commit writes what fill puts in a batch, atomically and durably. Readers may
+// see a batch before its sync. On a full disk Commit waits for room: see Room
+// and Stalled. If the disk fails, or the directory is gone, the batch may or may
+// not have been written, and every later call fails.
+//
+// Commits take turns, each with a sync of its own, so that a crash can tear only
+// the last. Group commit is for the caller to do.
 func (d *DB) Commit(fill func(*pebble.Batch) error) error {
+	defer signal(d.committed)
+	return d.commit(fill)
+}
+
+func (d *DB) commit(fill func(*pebble.Batch) error) error {
+	d.turn <- struct{}{}
+	defer func() { <-d.turn }()
 	return d.use(func(db *pebble.DB) error {
 		batch := db.NewBatch()
-		err := fill(batch)
+		err := errors.Join(batch.LogData(d.salt, nil), fill(batch))
 		if err == nil {
 			err = batch.Commit(pebble.Sync)
 			d.cursors.expire()
+			d.guard.inPlace()
 		}
 		return errors.Join(err, batch.Close())
 	})
@@ -180,13 +223,11 @@ func (d *DB) Room() error {
 	return d.room.check(&d.dir)
 }
 
-// Reclaim frees the space of the deleted keys in [from, to) now, and not as later
-// writes push them out. It rewrites the live ones, and may wait as Commit does.
-func (d *DB) Reclaim(from, to []byte) {
-	err := d.use(func(db *pebble.DB) error { return db.Compact(context.Background(), from, to, false) })
-	if err != nil {
-		d.dir.Logger.Warn("cannot reclaim space", "error", err)
-	}
+// CheckPlace returns an error if the directory is gone, which Err learns only
+// from a write.
+func (d *DB) CheckPlace() error {
+	d.guard.inPlace()
+	return d.use(func(*pebble.DB) error { return nil })
 }
 
 // StopWaiting makes a commit fail, now or later, where it would wait for room.
@@ -196,6 +237,8 @@ func (d *DB) StopWaiting() { d.guard.patient.Store(false) }
 // Close reports a failure of the disk, if there has been one.
 func (d *DB) Close() error {
 	d.StopWaiting()
+	d.stop()
+	d.workers.Wait()
 	// With the log flushed into tables, which have checksums and are listed,
 	// no damage to a closed directory can go unnoticed.
 	err := d.use((*pebble.DB).Flush)
@@ -204,6 +247,7 @@ func (d *DB) Close() error {
 	if d.db != nil {
 		d.cursors.expire()
 		err = errors.Join(err, d.db.Close())
+		d.dir.advanceWitness(d.guard)
 	}
 	if d.lock != nil {
 		err = errors.Join(err, d.lock.Close())

@@ -40,7 +40,7 @@ func openPebble(d *DB, fresh bool) (db *pebble.DB, err error) {
 			BackgroundError: func(err error) { log.Warn("background work on the database failed", "error", err) },
 			WALCreated: func(info pebble.WALCreateInfo) {
 				if info.Err == nil {
-					d.dir.noteLog(d.guard, uint64(info.FileNum))
+					d.dir.writeLabel(d.guard, func(l *label) { l.Log, l.Salt = uint64(info.FileNum), d.salt })
 				}
 			},
 		},
