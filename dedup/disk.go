@@ -17,6 +17,7 @@ import (
 type disk struct {
 	db     *kv.DB
 	id     protocol.ID
+	former []protocol.ID
 	base   Instant // the clock when the store was opened
 	opened time.Time
 
@@ -28,6 +29,8 @@ type disk struct {
 	// A stripe is held from reading a key until its slot is made, so that mu
 	// need not be held across the read.
 	stripes [64]sync.Mutex
+
+	outlook outlook
 
 	mu      sync.Mutex
 	slots   table[*slot]
@@ -63,11 +66,16 @@ func (s *slot) visible() *Record {
 
 func (d *disk) ID() protocol.ID { return d.id }
 
+func (d *disk) Former() []protocol.ID { return d.former }
+
 func (d *disk) now() Instant { return d.base.Add(time.Since(d.opened)) }
 
 func (d *disk) Update(ctx context.Context, c *Change, step *Step) error {
 	for {
 		g, staged, err := d.stage(c, step)
+		if full, ok := errors.AsType[*FullError](err); ok {
+			d.outlook.estimate(full, c.Caller, d.now(), d.survey)
+		}
 		if err != nil || g == nil {
 			return err
 		}

@@ -21,6 +21,7 @@ const diskFormat = 1
 // themselves are filed by time, and are mostly written once.
 const (
 	spaceTally      = 'c' // caller: its Stats
+	spaceFormer     = 'f' // the ledger's former IDs, if it has been renewed
 	spaceID         = 'i' // the ledger's ID
 	spaceJournal    = 'j' // number: a page's notes, one after another
 	spaceName       = 'n' // name: Expires, for each Mortal record
@@ -190,6 +191,14 @@ func readOnly(db *kv.DB, space byte, v any) error {
 	return err
 }
 
+func readIDs(db *kv.DB) (id protocol.ID, former []protocol.ID, err error) {
+	_, err = db.Get([]byte{spaceFormer}, func(value []byte) error { return decoder.Unmarshal(value, &former) })
+	if err == nil {
+		err = readOnly(db, spaceID, &id)
+	}
+	return id, former, err
+}
+
 func readTally(db *kv.DB, tally *Tally) error {
 	return db.Scan([]byte{spaceTally}, []byte{spaceTally + 1}, func(key, value []byte) (bool, error) {
 		var used storedStats
@@ -224,17 +233,22 @@ func readJournal(db *kv.DB, each func(number uint64, notes []note)) error {
 	})
 }
 
+// scanMortal visits the records that expire in [from, to], in that order, while
+// visit asks for more.
+func scanMortal(db *kv.DB, from, to Instant, visit func(key Key, expires Instant, size int) bool) error {
+	return db.Scan(expiryBound(from), expiryBound(to.Add(1)), func(k, value []byte) (bool, error) {
+		key, err := parseName(k[min(len(k), 1+instantSize):])
+		return err == nil && visit(key, Instant(binary.BigEndian.Uint64(k[1:])), len(value)), err //nolint:gosec // within the bounds
+	})
+}
+
 // readDue lists up to limit records that expire in [from, to], and when the
 // first of them does, which is to if there is none.
 func readDue(db *kv.DB, from, to Instant, limit int) (keys []Key, first Instant, err error) {
 	first = to
-	err = db.Scan(expiryBound(from), expiryBound(to+1), func(k, _ []byte) (bool, error) {
-		key, err := parseName(k[min(len(k), 1+instantSize):])
-		if err == nil {
-			first = min(first, Instant(binary.BigEndian.Uint64(k[1:]))) //nolint:gosec // within the bounds
-		}
-		keys = append(keys, key)
-		return len(keys) < limit, err
+	err = scanMortal(db, from, to, func(key Key, expires Instant, _ int) bool {
+		keys, first = append(keys, key), min(first, expires)
+		return len(keys) < limit
 	})
 	return keys, first, err
 }

@@ -17,6 +17,7 @@ var ErrLocked = kv.ErrLocked
 
 // Open returns the ledger that dir holds, with every run of an earlier process
 // Interrupted. An absent or empty directory becomes a new ledger, with a new ID.
+// One that is a copy, or was restored from a backup, is renewed as by [Renew].
 // One that is damaged, or from a newer Wilco, is refused and left as it is.
 func Open(dir string, options Options) (*Ledger, error) {
 	db, err := openDB(dir, options, true)
@@ -36,19 +37,34 @@ func Open(dir string, options Options) (*Ledger, error) {
 	return New(d, options), nil
 }
 
-// Renew gives the ledger in dir, which must not be open, a new ID. Use it after
-// restoring a backup: requests that were first sent to the old ID are then
-// answered ledger_changed, where they might have run twice. Records are kept.
+// Renew gives the ledger in dir, which must not be open, a new ID. Records are
+// kept. A request that was first sent to the old ID is then answered from its
+// record or with ledger_changed, where it might have run twice.
+//
+// [Open] renews a copy by itself. Use Renew after a restore that it cannot
+// notice, such as that of a snapshot of a whole disk.
 func Renew(dir string, options Options) (protocol.ID, error) {
 	db, err := openDB(dir, options, false)
 	if err != nil {
 		return protocol.ID{}, err
 	}
-	id := protocol.NewID()
-	if err := errors.Join(commit(db, func(l *layout) { l.setID(id) }), db.Close()); err != nil {
+	id, err := renew(db)
+	if err := errors.Join(err, db.Close()); err != nil {
 		return protocol.ID{}, fmt.Errorf("renew the ledger in %s: %w", dir, err)
 	}
 	return id, nil
+}
+
+func renew(db *kv.DB) (protocol.ID, error) {
+	old, former, err := readIDs(db)
+	if err != nil {
+		return protocol.ID{}, err
+	}
+	id := protocol.NewID()
+	return id, commit(db, func(l *layout) {
+		l.setID(id)
+		l.set([]byte{spaceFormer}, Retire(old, former))
+	})
 }
 
 func openDB(dir string, options Options, create bool) (*kv.DB, error) {
@@ -60,14 +76,19 @@ func openDB(dir string, options Options, create bool) (*kv.DB, error) {
 			l.setClock(0)
 			return l.err
 		},
+		Copied: func(db *kv.DB) error {
+			_, err := renew(db)
+			return err
+		},
 	})
 }
 
 // load reads what the store keeps in memory, which is not the finished records,
 // and interrupts the runs that it finds.
-func (d *disk) load() error {
-	err := errors.Join(
-		readOnly(d.db, spaceID, &d.id), readOnly(d.db, spaceClock, &d.base), readTally(d.db, &d.tally),
+func (d *disk) load() (err error) {
+	d.id, d.former, err = readIDs(d.db)
+	err = errors.Join(
+		err, readOnly(d.db, spaceClock, &d.base), readTally(d.db, &d.tally),
 		readUnfinished(d.db, func(rec *Record) { d.slots.put(rec.Key, &slot{latest: rec, filed: rec}) }),
 	)
 	if err == nil {
@@ -81,5 +102,6 @@ func (d *disk) load() error {
 			d.enqueue(s, &step.After)
 		}
 	}
+	d.db.SetLive(d.tally.Total().Bytes)
 	return nil
 }

@@ -98,7 +98,8 @@ func (d *disk) plan(successor *group) (g *group, w *writing, tallies map[string]
 	w, tallies = new(writing), map[string]Stats{}
 	for _, s := range g.slots {
 		s.queued = false
-		tallies[s.latest.Caller] = d.tally.callers[s.latest.Caller]
+		owner := quotaOwner(s.latest.Caller)
+		tallies[owner] = d.tally.callers[owner]
 	}
 	d.journal.add(w, g, now)
 	if successor != nil {
@@ -112,6 +113,9 @@ func (d *disk) plan(successor *group) (g *group, w *writing, tallies map[string]
 func (d *disk) publish(g *group, w *writing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if len(g.slots) > 0 {
+		d.db.SetLive(d.tally.Total().Bytes)
+	}
 	for _, s := range g.slots {
 		if s.hold == g {
 			s.hold, s.shown = nil, nil

@@ -2,6 +2,7 @@ package dedup
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"sync"
 	"time"
@@ -29,6 +30,7 @@ type memory struct {
 	entries table[*entry]
 	mortal  expiries
 	tally   Tally
+	outlook outlook
 	absent  Record // never changes
 	spare   []*entry
 }
@@ -59,6 +61,9 @@ func (m *memory) apply(c *Change, step *Step, now Instant) error {
 	if err == nil && step.Write {
 		m.tally.Add(c.Caller, Growth(before, &step.After))
 		m.replace(e, &step.After)
+	}
+	if full, ok := errors.AsType[*FullError](err); ok {
+		m.outlook.estimate(full, c.Caller, now, m.survey)
 	}
 	return err
 }

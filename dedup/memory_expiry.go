@@ -32,12 +32,16 @@ func (x *expiries) remove(e *entry) {
 	x.fresh.Pop()
 }
 
-func (x *expiries) due(now Instant, limit int) []Key {
+func (x *expiries) order() {
 	for _, m := range x.fresh {
 		m.ordered = true
 		heap.Push(&x.ordered, m.entry)
 	}
 	x.fresh = nil
+}
+
+func (x *expiries) due(now Instant, limit int) []Key {
+	x.order()
 	return x.ordered.appendDue(nil, 0, now, limit)
 }
 

@@ -10,7 +10,7 @@ import (
 // Store keeps records for a [Ledger], and decides nothing about them. Its
 // methods may be called concurrently, even with Close.
 type Store interface {
-	// ID is random, and changes when records are lost.
+	// ID is random, and changes when records are, or may have been, lost.
 	ID() protocol.ID
 	// Update applies a change atomically, and returns once its step is as
 	// durable as the step asks. If it fails, it takes back a step that Claims.

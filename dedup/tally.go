@@ -1,7 +1,5 @@
 package dedup
 
-import "fmt"
-
 // Stats say how much a ledger holds.
 type Stats struct {
 	Records int
@@ -60,16 +58,22 @@ func (t *Tally) Add(caller string, growth Stats) {
 
 // admit reports why caller may not have another record (R8).
 func (t *Tally) admit(caller string, o *Options) error {
-	if all := t.total; all.Records >= o.MaxRecords || all.Bytes >= o.MaxBytes {
-		return errFull("it", all, o.MaxRecords, o.MaxBytes)
+	if full := t.total.reaches(o.MaxRecords, o.MaxBytes); full != nil {
+		return full
 	}
-	if own := t.callers[quotaOwner(caller)]; own.Records >= o.MaxCallerRecords || own.Bytes >= o.MaxCallerBytes {
-		return errFull("this caller's share", own, o.MaxCallerRecords, o.MaxCallerBytes)
+	if full := t.callers[quotaOwner(caller)].reaches(o.MaxCallerRecords, o.MaxCallerBytes); full != nil {
+		full.Share = true
+		return full
 	}
 	return nil
 }
 
-func errFull(what string, used Stats, records int, bytes int64) error {
-	return fmt.Errorf("%w: %s holds %d records in %d bytes, and the limits are %d and %d",
-		ErrFull, what, used.Records, used.Bytes, records, bytes)
+func (s Stats) reaches(records int, bytes int64) *FullError {
+	switch {
+	case s.Records >= records:
+		return &FullError{Unit: "records", Used: int64(s.Records), Limit: int64(records)}
+	case s.Bytes >= bytes:
+		return &FullError{Unit: "bytes", Used: s.Bytes, Limit: bytes}
+	}
+	return nil
 }
