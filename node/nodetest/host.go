@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"os"
-	"path/filepath"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -29,13 +28,16 @@ type Host struct {
 	cfg      node.Config
 	setup    func(*node.Node)
 	disk     *vfs.MemFS
-	shared   dedup.Store // in place of a ledger on disk
+	syncs    syncTrap
+	random   *rand.Rand // decides which unsynced blocks survive
+	database *database  // in place of a ledger on disk
 	endpoint *sim.Endpoint
 
 	port      atomic.Int32
 	skew      atomic.Int64
 	node      atomic.Pointer[node.Node]
 	transport atomic.Pointer[transport.Host]
+	replica   atomic.Pointer[replica]
 }
 
 // Node is the one that was last started here, which may since have stopped.
@@ -47,27 +49,12 @@ func (h *Host) ID() string { return h.id }
 // Addr is where the host is now, as ID@host:port.
 func (h *Host) Addr() string { return fmt.Sprintf("%s@%s:%d", h.id, h.ip, h.port.Load()) }
 
-// Crash cuts the power: no packet leaves, and writes that were not synced are
-// gone. Running handlers see their contexts end, and what they return is lost.
-func (h *Host) Crash() {
-	time.Sleep(time.Nanosecond) // let the present instant play out
-	h.endpoint.Kill()
-	h.disk = h.disk.CrashClone(vfs.CrashCloneCfg{})
-	// The dying node keeps its lock on the old file.
-	if err := os.RemoveAll(filepath.Join(h.dir, env.LockFile)); err != nil {
-		h.net.t.Error(err)
-	}
-	n := h.Node()
-	h.net.dying.Go(func() { _ = n.Close() })
-	time.Sleep(time.Nanosecond)
-}
-
 // Restart starts a node in the place of one that has crashed or been closed.
 func (h *Host) Restart() {
 	if h.endpoint != nil {
 		h.endpoint.Kill()
 	}
-	h.endpoint = h.net.packets.Endpoint(h.ip)
+	h.endpoint, h.syncs = h.net.packets.Endpoint(h.ip), newSyncTrap()
 	n, err := node.New(h.config())
 	if err != nil {
 		panic(fmt.Sprintf("nodetest: %s: %v", h.name, err))
@@ -88,8 +75,9 @@ func (h *Host) config() node.Config {
 	if !cfg.CallOnly {
 		cfg.Listen = []string{fmt.Sprintf("%s:%d", h.ip, h.port.Load())}
 	}
-	if h.shared != nil {
-		cfg.Ledger = dedup.New(h.shared, dedup.Options{})
+	if h.database != nil {
+		h.replica.Store(h.database.connect())
+		cfg.Ledger = dedup.New(h.replica.Load(), dedup.Options{})
 	}
 	cfg.Peers = make(map[string]string)
 	for name, other := range h.net.hosts {
@@ -101,7 +89,7 @@ func (h *Host) config() node.Config {
 	}
 	cfg.Env = env.Env{
 		Network: h.endpoint,
-		FS:      h.disk,
+		FS:      h.syncs.wrap(h.disk),
 		Skew:    func() time.Duration { return time.Duration(h.skew.Load()) },
 		Started: h.transport.Store,
 	}

@@ -19,7 +19,9 @@ package nodetest
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,6 +40,8 @@ type Network struct {
 	packets *sim.Network
 	hosts   map[string]*Host // fixed
 	dying   sync.WaitGroup   // crashed nodes that are still closing
+
+	ledgerLatency atomic.Int64
 }
 
 // Run calls test in virtual time, with a network of the named hosts, none of
@@ -47,7 +51,8 @@ func Run(t *testing.T, names []string, test func(*testing.T, *Network)) {
 	RunSeeded(t, 1, names, test)
 }
 
-// RunSeeded is Run with the seed that decides which packets are lost or late.
+// RunSeeded is Run with the seed that decides which packets are lost or late,
+// and which unsynced blocks survive CrashInSync.
 func RunSeeded(t *testing.T, seed uint64, names []string, test func(*testing.T, *Network)) {
 	t.Helper()
 	bubble.Run(t, func(t *testing.T) {
@@ -56,6 +61,7 @@ func RunSeeded(t *testing.T, seed uint64, names []string, test func(*testing.T, 
 		for i, name := range names {
 			h := &Host{net: net, name: name, dir: t.TempDir(), ip: fmt.Sprintf("10.0.%d.%d", i/250, i%250+1)}
 			h.port.Store(protocol.DefaultPort)
+			h.random = rand.New(rand.NewPCG(seed, uint64(i)))
 			h.LoseDisk()
 			var err error
 			if h.id, err = node.Identify(h.dir); err != nil {
