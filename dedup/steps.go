@@ -56,6 +56,12 @@ const (
 	stepLedger = "ledger"
 )
 
+// Shared reports whether other processes use the ledger too.
+func (l *Ledger) Shared() bool {
+	_, shared := l.store.(SharedStore)
+	return shared
+}
+
 // LookupStep returns nil if no run has sent the step.
 func (l *Ledger) LookupStep(ctx context.Context, key StepKey) (*StepRecord, error) {
 	r, err := l.Lookup(ctx, key.ended())

@@ -76,7 +76,7 @@ func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, 
 		return pause{}, false
 	case c.passOver():
 		wait = 0
-	case c.impatient():
+	case c.impatient(), c.outwaited(setback):
 		return pause{}, false
 	case setback.Code != ErrBusy:
 	case !c.mayRetry(setback):
@@ -88,6 +88,7 @@ func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, 
 	if c.purpose != toCancel && c.watched() {
 		c.emit(&Event{Kind: EventRetry, Err: c.errorOf(setback, c.tally.ran()), Wait: wait})
 	}
+	c.tally.waited()
 	p := pause{over: time.After(wait), closed: c.node.life.Done(), paid: paid}
 	if setback.Code != ErrBusy {
 		p.linked = linked
@@ -96,6 +97,13 @@ func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, 
 		}
 	}
 	return p, true
+}
+
+// outwaited reports whether the peer has asked for a wait that the call cannot
+// outlast, and no other attempt may yet be answered.
+func (c *call) outwaited(refusal *protocol.Fault) bool {
+	wait := refusal.RetryAfter.Duration()
+	return wait > 0 && wait >= time.Until(c.deadline) && c.policed() && !c.tally.open()
 }
 
 // expired is the fault for the end of ctx. A deadline names what was in the way.
@@ -216,15 +224,20 @@ func (c *call) address(link *transport.Link) *protocol.Fault {
 	if len(c.body) > hello.MaxBody() {
 		return protocol.Faultf(ErrTooLarge, RanNo, "the body has %d bytes, and the peer accepts %d", len(c.body), hello.MaxBody())
 	}
-	if t.ledger.IsZero() || t.ledger != hello.Ledger && t.untouched() {
-		op, listed := hello.Op(c.request.Op)
-		t.idempotent = op.Idempotent
-		t.durable = t.kind != protocol.KindCall || listed && !op.Idempotent
-	}
-	if before := t.ledger; !t.address(hello.Ledger, c.restartable()) {
+	before := t.ledger
+	switch {
+	case t.address(hello.Ledger, c.restartable()):
+	case hello.Former.Contains(before):
+		// It was renewed, and answers under its old ID for the records that it has.
+	default:
 		return protocol.Faultf(ErrLedgerChanged, RanUnknown, "the peer has lost the ledger to which this request was sent")
-	} else if before != t.ledger && !before.IsZero() {
+	}
+	if before != t.ledger && !before.IsZero() {
 		c.restart()
+	}
+	if c.requesting() {
+		op, listed := hello.Op(c.request.Op)
+		t.aim(c.to.id, op, listed)
 	}
 	s := link.Receiver().(*session)
 	if s == c.session {
@@ -236,6 +249,9 @@ func (c *call) address(link *transport.Link) *protocol.Fault {
 	}
 	c.session = s
 	t.link++
+	if c.seat.group != nil {
+		c.node.calls.moved(c)
+	}
 	return nil
 }
 
@@ -270,7 +286,7 @@ func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []
 	if c.tally.sent == 0 && len(c.body) > callerOwnsBody {
 		c.body = bytes.Clone(c.body)
 	}
-	r.Attempt, r.Stamp = uint64(c.tally.sent+1), link.Stamp()
+	r.Attempt, r.Stamp, r.Elsewhere = uint64(c.tally.sent+1), link.Stamp(), r.Elsewhere || c.tally.elsewhere()
 	return r, c.body
 }
 

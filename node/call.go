@@ -1,9 +1,11 @@
 package node
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"iter"
+	"maps"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node/internal/policy"
@@ -68,6 +70,9 @@ type call struct {
 	result *protocol.Result
 
 	listing listing
+	// queued is set for a send from the outbox, and asStep for a step that has its name's turn.
+	queued bool
+	asStep *step
 	// depart, if set, must succeed before each REQUEST.
 	depart func(context.Context) *protocol.Fault
 }
@@ -129,19 +134,24 @@ func (c *call) stream(ctx context.Context, yield func([]byte, error) bool) {
 }
 
 // do returns what is left of the reply once any chunks have been yielded.
-func (c *call) do(ctx context.Context) ([]byte, *Error) {
+func (c *call) do(ctx context.Context) (reply []byte, err *Error) {
 	c.node.active.Add(1)
 	defer c.node.active.Add(-1)
 	defer c.leave()
 
 	fault := c.prepare(ctx)
 	if fault == nil {
-		c.node.calls.add(c)
-		defer c.node.calls.remove(c)
-		fault = c.run(ctx)
+		var stop context.CancelCauseFunc
+		ctx, stop = context.WithCancelCause(ctx)
+		defer stop(nil)
+		c.node.calls.add(c, stop)
+		defer func() { c.end(reply, err) }()
+		if c.stepped {
+			fault = c.runStep(ctx)
+		} else {
+			fault = c.run(ctx)
+		}
 	}
-	var reply []byte
-	var err *Error
 	if fault != nil {
 		c.settle(c.judge(fault))
 		err = c.fail(ctx, fault)
@@ -156,6 +166,32 @@ func (c *call) do(ctx context.Context) ([]byte, *Error) {
 	}
 	c.report(err)
 	return reply, err
+}
+
+// end tells the step's record, and whoever waits in Result or Cancel, how the call
+// ended. If the application panicked there is neither a result nor an error.
+func (c *call) end(reply []byte, err *Error) {
+	succeeded := err == nil && c.result != nil
+	if c.asStep != nil {
+		c.closeStep(succeeded)
+	}
+	end := c.node.calls.remove(c)
+	if end == nil {
+		return
+	}
+	defer close(end.done)
+	s := &end.status
+	*s = RequestStatus{ID: c.request.ID, Direction: Outbound, Peer: c.listing.peer, Op: c.request.Op}
+	switch {
+	case err != nil:
+		s.fail(new(*err))
+	case !succeeded:
+		s.fail(c.errorOf(protocol.Faultf(ErrCancelled, RanUnknown, "the caller panicked"), RanUnknown))
+	case c.reader.yield != nil && c.reader.count > 0:
+		s.fail(c.errorOf(protocol.Faultf(ErrGone, RanYes, "it has succeeded, and its reply was streamed to its caller"), RanYes))
+	default:
+		s.State, s.Reply, s.Meta = StateDone, bytes.Clone(reply), maps.Clone(c.result.Meta)
+	}
 }
 
 // prepare decides what every attempt will carry.
@@ -207,6 +243,9 @@ func (c *call) run(ctx context.Context) *protocol.Fault {
 		if fault != nil {
 			return fault
 		}
+		if timeout == protocol.DefaultTimeout && c.openEnded > 0 {
+			timeout = min(c.openEnded, protocol.MaxTimeout)
+		}
 		c.allot(c.start.Add(timeout))
 	}
 	if d, ok := ctx.Deadline(); !ok || c.deadline.Before(d) {
@@ -228,8 +267,14 @@ func (c *call) fail(ctx context.Context, f *protocol.Fault) *Error {
 		}
 	}
 	err := c.errorOf(f, ran)
-	if c.request.Kind == protocol.KindKey && c.purpose == toRun && c.tally.sent == 0 {
+	switch t := &c.tally; {
+	case t.kind != protocol.KindKey || c.result != nil || ran == RanYes || f == errStepUnknown:
+	case c.stepped && f.Code == ErrConflict:
+		err.Ran = RanUnknown // It can only conflict with its own earlier run.
+	case t.sent == 0:
 		err.Message += "; this call sent nothing, but an earlier one with its key may have run"
+	case t.untouched() && ran == RanUnknown:
+		err.Message += "; this call started nothing, but another with its key may have run since it was refused"
 	}
 	err.Partial = c.reader.joined
 	return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -24,14 +25,19 @@ func (c *call) mustCancel(ctx context.Context, f *protocol.Fault) bool {
 	case !c.tally.open() || c.keeps(context.Cause(ctx)):
 		return false
 	case f.Code == ErrCancelled:
-		// A parent that is run again after this shutdown will want its steps.
-		return !keyed || !errors.Is(context.Cause(ctx), errShutdown)
+		return !keyed || !runsAgain(context.Cause(ctx))
 	case f.Code == ErrDeadline, f.Code == ErrClosed, f.Code == ErrLedgerChanged:
 		return false
 	}
 	// It is giving up. Nobody can collect a plain call's result, and the answer
 	// to a CANCEL may prove that it never ran.
 	return !keyed && c.session != nil
+}
+
+// runsAgain reports whether a handler that was stopped for this cause may be run
+// again. That run will want the results of its steps, and not their cancels.
+func runsAgain(cause error) bool {
+	return errors.Is(cause, errShutdown) || errors.Is(cause, dedup.ErrLost) || errors.Is(cause, errRunsAgain)
 }
 
 // cancel delivers a CANCEL in the background, over new links if need be. While

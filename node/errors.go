@@ -44,7 +44,7 @@ const (
 	ErrNotFound      = protocol.NotFound      // the peer has no record of the ID
 	ErrDenied        = protocol.Denied        // the peer has not allowed this node
 	ErrUnknownOp     = protocol.UnknownOp     // the peer has no such operation
-	ErrConflict      = protocol.Conflict      // the key was used with another body
+	ErrConflict      = protocol.Conflict      // the key was used with another body or other metadata
 	ErrLedgerChanged = protocol.LedgerChanged // the peer lost its ledger mid-call
 	ErrHopLimit      = protocol.HopLimit      // the chain of calls is too long
 	ErrDeadlock      = protocol.Deadlock      // it could only wait for its own ancestors
@@ -108,6 +108,9 @@ var (
 	errShutdown = &Error{Code: ErrDraining, Message: "the node is shutting down"}
 	errClosed   = &Error{Code: ErrClosed, Message: "this node is closed"}
 	errReturned = &Error{Code: ErrCancelled, Message: "the handler that made the call has returned"}
+	// errRunsAgain is errReturned for a handler whose request may start afresh.
+	errRunsAgain   = &Error{Code: ErrCancelled, Message: "the handler that made the call has stopped"}
+	errCancelAsked = &Error{Code: ErrCancelled, Message: reasonAsked}
 )
 
 // cancelled is the cause of a handler's context that was cancelled for reason.

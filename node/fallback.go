@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // Fallback is one way to answer a call that has failed.
@@ -20,15 +22,16 @@ type Fallback struct {
 }
 
 // Alternate sends the same body to another peer, or to a simpler operation. An
-// empty peer or op is the call's own. It is skipped if the work might then be
+// empty peer or op is the call's own. It takes its own route, with that route's
+// metadata unless the call has its own. It is skipped if the work might then be
 // done twice: unless the operation is idempotent, the call must have no key and
 // be proven not to have run.
 func Alternate(peer, op string) Fallback {
 	return Fallback{kind: DegradedAlternate, peer: peer, op: op}
 }
 
-// LastGood is the last real reply to the same peer, operation, body and
-// metadata, if it is at most maxAge old. Zero is any age. Calls with this
+// LastGood is the last real reply to the same peer, operation, body, metadata
+// and key, if it is at most maxAge old. Zero is any age. Calls with this
 // fallback keep their replies in memory, up to 4,096 and 64 MiB in all.
 func LastGood(maxAge time.Duration) Fallback { return Fallback{kind: DegradedCached, maxAge: maxAge} }
 
@@ -89,6 +92,8 @@ type descent struct {
 	kept          []byte
 	// movable means that no call so far can have done work that must not be repeated.
 	movable bool
+	// started means that one of them may have started.
+	started bool
 	partial []byte
 	// deadline is the whole call's.
 	deadline time.Time
@@ -118,6 +123,9 @@ func (c *call) degrade(ctx context.Context) ([]byte, *Error) {
 			*c.degraded = mark // so that a stream is marked from its first chunk
 			end = d.alternate(ctx, f, c.plan.fallbacks[i+1:])
 			reply, ok, mark = end.reply, end.err == nil, mark.and(*c.degraded)
+			if !ok && told.Ran == RanNo && c.tally.kind == protocol.KindKey {
+				told.Ran = RanUnknown // The key was unused when the alternate began.
+			}
 			if !ok && end.err.Ran != RanNo && (told.Ran != RanYes || !d.movable) {
 				told = end.err // it may have done the work, which the caller must hear
 			}
@@ -159,6 +167,7 @@ func (d *descent) watchStream() {
 func (d *descent) note(end finish) {
 	c := end.call
 	d.movable = d.movable && (c.tally.idempotent || end.err.Ran == RanNo && !c.keyed && !c.stepped)
+	d.started = d.started || end.err.Ran != RanNo && !c.tally.untouched()
 	if len(end.err.Partial) > len(d.partial) && end.err.Code != ErrInvalidReply {
 		d.partial = end.err.Partial
 	}
@@ -188,9 +197,12 @@ func (d *descent) stored(f Fallback, mark *Degraded) (reply []byte, ok bool) {
 func (d *descent) alternate(ctx context.Context, f Fallback, rest []Fallback) finish {
 	first := d.first
 	c := first.node.routedCall(cmp.Or(f.peer, first.peer), cmp.Or(f.op, first.request.Op), first.body, nil)
-	own, breaker := cmp.Or(c.plan, new(plan)), c.breaker
+	own, breaker, meta := cmp.Or(c.plan, new(plan)), c.breaker, c.meta
 	c.callOptions = first.callOptions
-	c.plan, c.breaker, c.decode = own, breaker, first.decode
+	c.plan, c.breaker, c.decode, c.request.Elsewhere = own, breaker, first.decode, d.started
+	if !c.ownMeta {
+		c.meta = meta // The first call's is its route's, and may hold a secret for that peer.
+	}
 	own.fallbacks = rest
 	if own.check == nil {
 		own.check = first.plan.check
@@ -217,6 +229,10 @@ func (d *descent) alternate(ctx context.Context, f Fallback, rest []Fallback) fi
 func (c *call) requestHash() (sum [sha256.Size]byte) {
 	h := sha256.New()
 	fmt.Fprintf(h, "%q %q %q ", c.peer, c.request.Op, map[string]string(c.meta)) // in the order of its keys
+	if c.request.Kind == protocol.KindKey {
+		fmt.Fprint(h, c.request.ID)
+	}
+	fmt.Fprintln(h)
 	h.Write(c.body)
 	return [sha256.Size]byte(h.Sum(sum[:0]))
 }

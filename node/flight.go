@@ -146,7 +146,7 @@ func (f *flight) pursue(ctx context.Context, p purpose, reason string, until tim
 // resume rebuilds the call that e stands for.
 func (n *Node) resume(e *outbox.Entry, now, until time.Time) *call {
 	c := n.newCall(e.Peer, e.Op, nil, nil)
-	c.peer = e.Address
+	c.peer, c.queued = e.Address, true
 	var err error
 	if c.to, err = n.peers.resolve(e.Address); err != nil || c.to.id != e.Peer {
 		c.to, _ = n.peers.resolve(e.Peer) // its name has gone, or is now another's; an ID always resolves

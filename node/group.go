@@ -44,7 +44,8 @@ type group struct {
 
 type member struct {
 	*target
-	bit uint64 // in a call's set of members
+	name string // as Group.Members has it
+	bit  uint64 // in a call's set of members
 
 	link   *transport.Link // the last, which may have closed
 	ledger ID              // as last advertised
@@ -86,7 +87,7 @@ func (n *Node) newGroup(name string, cfg Group) (*group, error) {
 		if slices.ContainsFunc(g.members, func(m *member) bool { return m.id == to.id }) {
 			return nil, fmt.Errorf("%s is a member twice; each needs an identity of its own", peer)
 		}
-		g.members = append(g.members, &member{target: to, bit: 1 << i})
+		g.members = append(g.members, &member{target: to, name: peer, bit: 1 << i})
 	}
 	return g, nil
 }

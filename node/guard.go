@@ -135,7 +135,7 @@ type pass struct {
 
 // policed reports whether breakers and the budget apply. They never hold up an
 // ATTACH or a CANCEL, nor a send, which has been promised delivery.
-func (c *call) policed() bool { return c.purpose == toRun && c.depart == nil }
+func (c *call) policed() bool { return c.purpose == toRun && !c.queued }
 
 // admit takes the call past the breakers of c.to.
 func (c *call) admit(now time.Time) *protocol.Fault {

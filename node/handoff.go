@@ -25,6 +25,9 @@ type handoff struct {
 	Hops     uint64    `json:"hops"`
 	Path     []uint64  `json:"path,omitempty"`
 	Token    uint64    `json:"token"`
+	// Elsewhere means that another replica may have taken steps for the request.
+	// Only the node that runs it can look them up.
+	Elsewhere bool `json:"elsewhere,omitempty"`
 
 	TraceParent string `json:"traceparent"`
 	TraceState  string `json:"tracestate,omitempty"`
@@ -37,6 +40,7 @@ func (r *Request) Handoff() string {
 	h := handoff{
 		Node: run.node.ID(), Caller: r.Caller, ID: r.ID, Deadline: run.deadline.UTC(),
 		Hops: uint64(r.Hops), Path: run.request.Path, Token: run.node.runs.tokenOf(run),
+		Elsewhere: run.request.Elsewhere || r.Again && run.node.ledger.Shared(),
 	}
 	h.TraceParent, h.TraceState = traceHeaders(run.context().lineage.span)
 	text, _ := json.Marshal(h) // every field can be written
@@ -45,7 +49,8 @@ func (r *Request) Handoff() string {
 
 // Inherit returns a context whose calls are children of the request that made
 // handoff. On the node that runs the request, it is the handler's own. Elsewhere
-// it has the deadline, trace, hops and steps, but learns of no cancel.
+// it has the deadline, trace, hops and steps, but learns of no cancel, and its
+// steps are unknown once the request has run on another replica.
 func (n *Node) Inherit(handoff string) (context.Context, context.CancelFunc, error) {
 	h, err := parseHandoff(handoff)
 	if err != nil {
@@ -56,7 +61,7 @@ func (n *Node) Inherit(handoff string) (context.Context, context.CancelFunc, err
 		return handlerContext{r}, func() {}, nil
 	}
 	parent := &run{
-		question: &question{request: &protocol.Request{ID: h.ID, Hops: h.Hops, Path: h.Path}},
+		question: &question{request: &protocol.Request{ID: h.ID, Hops: h.Hops, Path: h.Path, Elsewhere: h.Elsewhere}},
 		node:     n, key: key, deadline: h.Deadline, token: h.Token,
 	}
 	ctx := trace.ContextWithSpanContext(context.WithValue(context.Background(), runKey{}, parent), spanFrom(h.TraceParent, h.TraceState))

@@ -39,7 +39,7 @@ func (c *call) race(ctx context.Context) finish {
 	defer cancel(cancelled("another member of the group has answered"))
 	body, finishes := bytes.Clone(c.body), make(chan finish, 2)
 	first, spare := c.runner(body), c.runner(body)
-	spare.isHedge = true
+	spare.isHedge, spare.request.Elsewhere = true, true
 	run := func(k *call) {
 		reply, err := k.do(ctx)
 		finishes <- finish{k, reply, err}
@@ -55,6 +55,9 @@ func (c *call) race(ctx context.Context) finish {
 			go run(spare)
 		}
 		if end = <-finishes; hedged && end.err != nil {
+			if end.err.Code == ErrCancelled {
+				cancel(cancelled(end.err.Message)) // Node.Cancel names one runner, and means both.
+			}
 			end = end.or(<-finishes)
 		}
 	}

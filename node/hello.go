@@ -24,6 +24,9 @@ func (g greeter) Hello(peer transport.PeerID) *protocol.Hello {
 	}
 	grant := g.peers.grant(peer)
 	hello.Ledger = g.ledger.ID()
+	for _, id := range g.ledger.Former() {
+		hello.Former = hello.Former.Append(id)
+	}
 	hello.Trusted = len(grant) > 0
 	hello.Retention.Grace = protocol.ToMillis(g.ledger.Grace())
 	hello.Retention.Keys = protocol.ToMillis(g.ledger.KeyRetention())

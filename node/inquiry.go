@@ -9,24 +9,61 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// queryPeer asks a peer after a call that this process need not have made. It
-// never says FORGET: the result is not its own.
-func (n *Node) queryPeer(ctx context.Context, q *Query, p purpose) (RequestStatus, error) {
-	s, err := n.inquire(ctx, q, p)
-	// The answer to a CANCEL has no chunks, and may only be that it is running.
-	if err == nil && p == toCancel && (s.Err != nil && s.Err.Code == ErrGone || q.Wait && !s.Over()) {
-		if followed, err := n.inquire(ctx, q, toFollow); err == nil || !s.Over() {
-			return followed, err
-		}
-	}
-	return s, err
+// finding is what asking after a request has shown: its status, or else err.
+type finding struct {
+	status RequestStatus
+	err    *Error
+	// absent means that the peer looked, and has no record of the request.
+	absent bool
 }
 
-func (n *Node) inquire(ctx context.Context, q *Query, p purpose) (RequestStatus, error) {
+// queryPeer asks a peer or a group after a call that this process need not have
+// made. It never says FORGET: the result is not its own.
+func (n *Node) queryPeer(ctx context.Context, q Query, p purpose) finding {
+	if g := n.groups[q.Peer]; g != nil {
+		return n.queryGroup(ctx, g, q, p)
+	}
+	f := n.inquire(ctx, &q, p)
+	// The answer to a CANCEL has no chunks, and may only be that it is running.
+	if s := &f.status; f.err == nil && p == toCancel && (s.Err != nil && s.Err.Code == ErrGone || q.Wait && !s.Over()) {
+		if followed := n.inquire(ctx, &q, toFollow); followed.err == nil || !s.Over() {
+			return followed
+		}
+	}
+	return f
+}
+
+// queryGroup asks every member at once, and takes the word of the first that has
+// the request. It is absent only if no member that could have it does.
+func (n *Node) queryGroup(ctx context.Context, g *group, q Query, p purpose) finding {
+	ctx, stop := context.WithCancel(ctx)
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer stop()
+	findings := make(chan finding, len(g.members))
+	for _, m := range g.members {
+		ofMember := q
+		ofMember.Peer = m.name
+		asking.Go(func() { findings <- n.queryPeer(ctx, ofMember, p) })
+	}
+	var worst finding
+	for range g.members {
+		f := <-findings
+		if f.err == nil || f.absent && g.shared {
+			return f
+		}
+		if worst.err == nil || worst.absent {
+			worst = f
+		}
+	}
+	return worst
+}
+
+func (n *Node) inquire(ctx context.Context, q *Query, p purpose) finding {
 	c := n.newCall(q.Peer, q.Op, nil, nil)
 	var err error
 	if c.to, err = n.peers.resolve(q.Peer); err != nil {
-		return RequestStatus{}, c.errorOf(protocol.Faultf(ErrBadRequest, RanUnknown, "%v", err), RanUnknown)
+		return finding{err: c.errorOf(protocol.Faultf(ErrBadRequest, RanUnknown, "%v", err), RanUnknown)}
 	}
 	c.request.ID, c.request.Asker = q.ID, n.inquirers.take(n)
 	defer n.inquirers.put(c.request.Asker)
@@ -52,29 +89,37 @@ func (n *Node) inquire(ctx context.Context, q *Query, p purpose) (RequestStatus,
 }
 
 // status is what an inquiry that ended in f has learned.
-func (c *call) status(f *protocol.Fault, q *Query, peek bool) (RequestStatus, error) {
+func (c *call) status(f *protocol.Fault, q *Query, peek bool) finding {
 	s := RequestStatus{ID: q.ID, Direction: Outbound, Peer: c.to.id, Op: q.Op, State: c.box.state()}
 	underWay := c.box.told.Load() != nil
 	switch r := c.result; {
 	case r == nil && f == nil:
 	case peek && underWay && f != nil && (r == nil || f.Code == ErrGone):
 	case r == nil:
-		return RequestStatus{}, c.errorOf(f, RanUnknown)
+		return finding{err: c.errorOf(f, RanUnknown), absent: f.Code == ErrNotFound && f.Ran == RanNo}
 	case f == nil && c.reader.count < r.Chunks:
 		s.fail(c.errorOf(protocol.Faultf(ErrGone, RanYes, "it has succeeded, but its reply could not be fetched"), RanYes))
 	case f == nil:
 		s.State, s.Reply, s.Meta = StateDone, c.reader.whole(), r.Meta
 	default:
-		c.tally.durable = c.tally.durable || q.Key != "" || c.claimsAreSynced()
+		c.tally.durable = q.Key != "" || c.claimIsSynced()
 		s.fail(c.errorOf(f, c.tally.conclude(f, true)))
 		s.Err.Partial = c.reader.joined
 	}
-	return s, nil
+	return finding{status: s}
 }
 
-// claimsAreSynced reports whether a claim is durable whatever its operation (spec R6).
-func (c *call) claimsAreSynced() bool {
-	return c.session != nil && !slices.ContainsFunc(c.session.link.Hello().Ops, func(op protocol.Op) bool { return op.Idempotent })
+// claimIsSynced reports whether the peer makes the request's claim durable (spec R6).
+// If its operation is not known, that must hold of them all.
+func (c *call) claimIsSynced() bool {
+	if c.session == nil {
+		return false
+	}
+	hello := c.session.link.Hello()
+	if op, listed := hello.Op(c.request.Op); listed {
+		return !op.Idempotent
+	}
+	return !slices.ContainsFunc(hello.Ops, func(op protocol.Op) bool { return op.Idempotent })
 }
 
 // inquirers lends out asker numbers. A peer replaces the follower that it has

@@ -38,6 +38,7 @@ type Node struct {
 	door       door
 	runs       runs
 	inFlight   inFlight
+	quota      *policy.Quota
 	workers    workers
 	observers  observers
 	calls      calls
@@ -86,10 +87,14 @@ func New(cfg Config) (*Node, error) {
 	if err != nil {
 		return nil, errors.Join(err, n.unlock())
 	}
+	n.quota = policy.NewQuota(cfg.Limits.PeerBytes, cfg.Limits.NodeBytes)
 	n.runs.init()
 	n.door.init(n)
 	n.life, n.end = context.WithCancelCause(context.Background())
 	n.closeOnce = sync.OnceValue(n.close)
+	if n.ledger != nil {
+		n.ledger.OnRenewal(n.announce) // which closes the links whose HELLO named the old ID
+	}
 	if err := n.courier.init(n); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
@@ -251,6 +256,7 @@ func (n *Node) close() error {
 	}
 	n.background.closeAndWait()
 	n.workers.close()
+	n.quota.Close()
 	if n.ledger != nil {
 		errs = append(errs, n.ledger.Close())
 	}

@@ -19,7 +19,9 @@ type callOptions struct {
 	keepRunning bool
 	keepAfter   []error
 	sendTimeout time.Duration
+	openEnded   time.Duration
 	meta        protocol.Meta
+	ownMeta     bool // meta is the call's, and not a route's
 	info        *Info
 	progress    func(Event)
 	degraded    *Degraded
@@ -30,12 +32,17 @@ type callOptions struct {
 // Key makes every call of this operation with this key, from any process that
 // has this node's identity, one request: the handler starts once, and all get
 // its result, for 24 hours after it ends. That includes an error or a cancel.
-// The same key with another body is ErrConflict.
+// The same key with another body or other metadata is ErrConflict.
 func Key(key string) CallOption { return func(o *callOptions) { o.key, o.keyed = key, true } }
 
 // Step is Key for a call that a handler makes: the key is the name together
-// with the handler's own request, so a handler that is run again does not
-// repeat the steps that it has taken.
+// with the handler's own request, so a handler that is run again, here or on
+// another replica, gets the results of the steps that it has taken. If that run
+// cannot learn what became of a step, the step fails as ErrInterrupted, ran
+// unknown, and is not sent again unless its operation is idempotent.
+//
+// A name stands for one call. Once it has succeeded, another use of it in the
+// same run is ErrConflict, so number the steps of a loop.
 func Step(name string) CallOption { return func(o *callOptions) { o.step, o.stepped = name, true } }
 
 // KeepRunning lets the remote work go on when the context is cancelled, so that
@@ -46,12 +53,19 @@ func KeepRunning(causes ...error) CallOption {
 }
 
 func (o *callOptions) keeps(cause error) bool {
-	return o.keepRunning && (len(o.keepAfter) == 0 || slices.Contains(o.keepAfter, cause))
+	return o.keepRunning && !errors.Is(cause, errCancelAsked) && (len(o.keepAfter) == 0 || slices.Contains(o.keepAfter, cause))
 }
 
-// Meta sends metadata, up to 32 KiB, to the handler. It is not compared when a
-// key is used again.
-func Meta(meta map[string]string) CallOption { return func(o *callOptions) { o.meta = meta } }
+// Meta sends metadata, up to 32 KiB, to the handler. It is a part of the request:
+// a key that is used again with other metadata is ErrConflict.
+func Meta(meta map[string]string) CallOption {
+	return func(o *callOptions) { o.meta, o.ownMeta = meta, true }
+}
+
+// OpenEnded is for a call that should last as long as its reader wants it, such
+// as a subscription. Its deadline is limit, in place of the default 10 minutes.
+// A deadline that the context, a route or the peer's operation sets still applies.
+func OpenEnded(limit time.Duration) CallOption { return func(o *callOptions) { o.openEnded = limit } }
 
 // Progress calls f, on the caller's goroutine, with this call's events.
 func Progress(f func(Event)) CallOption { return func(o *callOptions) { o.progress = f } }

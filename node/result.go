@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -14,7 +15,7 @@ type Query struct {
 	// ID names it, or else Op and Key do.
 	ID      ID
 	Op, Key string
-	// Peer is whom to ask, if it is neither a send nor a call under way here.
+	// Peer is the peer or group to ask, if it is neither a send nor a call under way here.
 	Peer string
 	// Wait asks for the request's end, however long that takes.
 	Wait bool
@@ -23,6 +24,7 @@ type Query struct {
 const (
 	reasonAsked = "the caller cancelled"
 	sendPoll    = time.Second
+	callPoll    = 100 * time.Millisecond
 )
 
 // Result says how far a request has come and, if it is over, gives its reply or
@@ -44,30 +46,91 @@ func (n *Node) Cancel(ctx context.Context, q Query) (RequestStatus, error) {
 }
 
 func (n *Node) query(ctx context.Context, q Query, p purpose) (RequestStatus, error) {
-	var s RequestStatus
+	f := n.find(ctx, &q, p)
+	if f.err != nil {
+		return RequestStatus{}, f.err
+	}
+	return f.status, nil
+}
+
+// find looks for the request in the outbox, among the node's calls, and at the peer.
+func (n *Node) find(ctx context.Context, q *Query, p purpose) finding {
+	var send RequestStatus
 	err := q.identify()
 	if err == nil {
-		s, err = n.querySend(ctx, &q, p)
+		send, err = n.querySend(ctx, q, p)
 	}
-	elsewhere := errors.Is(err, errNoOutbox) || errors.Is(err, errNoSend)
-	if elsewhere && q.Peer == "" {
-		n.calls.each(func(c *call) {
-			if c.request.ID == q.ID {
-				q.Peer, q.Op = c.listing.peer, c.request.Op
-			}
-		})
-	}
+	sent := err == nil
 	switch {
-	case err == nil:
-		return s, nil
-	case q.Peer != "" && (elsewhere || errors.Is(err, ErrDirHeld)):
-		return n.queryPeer(ctx, &q, p)
-	case elsewhere:
-		err = protocol.Faultf(ErrNotFound, RanUnknown, "this is not a send in the outbox; to ask after a call, name its peer")
+	case sent && q.Key != "" && send.State == StateFailed && !send.Asking && send.Err.Ran != RanYes:
+		return n.queryKeyOfSend(ctx, q, p, send)
+	case sent:
+		return finding{status: send}
+	case errors.Is(err, errNoOutbox), errors.Is(err, errNoSend), errors.Is(err, ErrDirHeld):
+		if f, found := n.queryCall(ctx, *q, p); found {
+			return f
+		}
+		if q.Peer != "" {
+			return n.queryPeer(ctx, *q, p)
+		}
+		if !errors.Is(err, ErrDirHeld) {
+			err = protocol.Faultf(ErrNotFound, RanUnknown, "this is not a send in the outbox; to ask after a call, name its peer")
+		}
 	}
 	e := localError(ctx, err)
 	e.Peer, e.Op, e.ID = q.Peer, q.Op, q.ID
-	return RequestStatus{}, e
+	return finding{err: e}
+}
+
+// queryKeyOfSend asks after the key of a send that failed without running. A call
+// may have used the key since, so only the peer can say that it has not run.
+func (n *Node) queryKeyOfSend(ctx context.Context, q *Query, p purpose, send RequestStatus) finding {
+	q.Peer, q.Op = cmp.Or(q.Peer, send.Err.Peer), send.Op
+	f, found := n.queryCall(ctx, *q, p)
+	if !found {
+		f = n.queryPeer(ctx, *q, p)
+	}
+	if f.err == nil {
+		return f
+	}
+	if !f.absent && send.Err.Ran == RanNo {
+		send.Err.Ran = RanUnknown
+		send.Err.Message += "; this send started nothing, but the peer could not be asked whether its key has run since: " + string(f.err.Code)
+	}
+	return finding{status: send}
+}
+
+// queryCall asks after a call that this node has under way, if it has. Its peer
+// knows more while it holds the request, and the call itself otherwise.
+func (n *Node) queryCall(ctx context.Context, q Query, p purpose) (f finding, found bool) {
+	peer := q.Peer
+	if to, err := n.peers.resolve(peer); err == nil {
+		peer = to.id
+	}
+	own := n.calls.find(q.ID, peer, p == toCancel)
+	if own == nil {
+		return finding{}, false
+	}
+	end, keyed := own.end, q.Key != ""
+	for ; ; own = cmp.Or(n.calls.find(q.ID, peer, false), own) {
+		q.Peer, q.Op = own.asking, own.status.Op
+		if own.accepted || keyed {
+			if f = n.queryPeer(ctx, q, p); f.err == nil {
+				return f, true
+			}
+		}
+		if !q.Wait && p != toCancel && !end.over() {
+			own.status.State = StateQueued
+			return finding{status: own.status}, true
+		}
+		select {
+		case <-end.done:
+			return finding{status: end.status}, true
+		case <-time.After(callPoll):
+		case <-ctx.Done():
+			return finding{err: localError(ctx, ctx.Err())}, true
+		}
+	}
 }
 
 func (q *Query) identify() error {
@@ -123,6 +186,9 @@ func (n *Node) querySend(ctx context.Context, q *Query, p purpose) (RequestStatu
 // or in another process.
 func (n *Node) lookAtSend(ctx context.Context, q *Query, p purpose) (s RequestStatus, next time.Duration, err error) {
 	var peer string
+	if n.groups[q.Peer] != nil {
+		return s, 0, errNoSend
+	}
 	if q.Peer != "" {
 		to, err := n.peers.resolve(q.Peer)
 		if err != nil {

@@ -16,7 +16,8 @@ import (
 // all apply: the more particular overrides the less, and the call's own options
 // override both. Queued sends take no route.
 type Route struct {
-	// Peer is a peer or a group, as calls name it. Empty matches any, and an
+	// Peer is a peer or a group. A route for a peer's name also applies to calls
+	// by its ID or address, and the other way round. Empty matches any, and an
 	// empty Op any of the program's own.
 	Peer, Op string
 	// Options are any of Timeout, Share, Through, WithBreaker, Check, Hedge,
@@ -112,9 +113,23 @@ func (n *Node) initPolicies() error {
 	return nil
 }
 
-// matches takes a name as loosely as resolving it does.
-func (r *Route) matches(peer, op string) bool {
-	return (r.Peer == "" || strings.EqualFold(r.Peer, strings.TrimSpace(peer))) && (r.Op == "" && !reserved(op) || r.Op == op)
+// takes reports whether a call of op on peer takes the route.
+func (n *Node) takes(r *Route, peer, op string) bool {
+	switch {
+	case r.Op != op && (r.Op != "" || reserved(op)):
+		return false
+	case r.Peer == "" || strings.EqualFold(r.Peer, strings.TrimSpace(peer)):
+		return true
+	case n.groups[peer] != nil || n.groups[r.Peer] != nil:
+		return false
+	}
+	called, err := n.peers.resolve(peer)
+	if err != nil {
+		return false
+	}
+	routed, err := n.peers.resolve(r.Peer)
+	// Two names for one peer are a way to give it two routes.
+	return err == nil && routed.id == called.id && (strings.Contains(peer, called.id) || strings.Contains(r.Peer, called.id))
 }
 
 // rank is higher for the more particular route.
@@ -134,10 +149,11 @@ func (n *Node) checkPlan(p *plan) error {
 func (n *Node) routedCall(peer, op string, body []byte, opts []CallOption) *call {
 	c := n.newCall(peer, op, body, nil)
 	for i := range n.routes {
-		if r := &n.routes[i]; r.matches(peer, op) {
+		if r := &n.routes[i]; n.takes(r, peer, op) {
 			c.apply(r.Options)
 		}
 	}
+	c.ownMeta = false
 	if c.plan == nil && len(opts) == 0 {
 		return c
 	}

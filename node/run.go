@@ -36,6 +36,7 @@ type run struct {
 	token     uint64     // guarded by the table of runs
 	youth     place[run] // likewise
 	public    Request
+	steps     steps
 
 	mu        sync.Mutex
 	stage     stage

@@ -33,18 +33,27 @@ func (n *Node) Send(ctx context.Context, peer, op string, body []byte, opts ...C
 	if fault != nil {
 		return ID{}, c.errorOf(fault, c.tally.ran())
 	}
-	err := n.withOutbox(ctx, true, func(store *outbox.Store) error {
-		if err := cmp.Or(ctx.Err(), store.Room(), n.courier.room(outbox.Lane{Peer: c.to.id, Op: op})); err != nil {
+	store := c.store
+	if c.stepped {
+		store = c.storeStep
+	}
+	if err := store(ctx); err != nil {
+		return ID{}, c.sendError(ctx, err)
+	}
+	return c.request.ID, nil
+}
+
+// store puts the prepared call in the outbox.
+func (c *call) store(ctx context.Context) error {
+	n := c.node
+	return n.withOutbox(ctx, true, func(store *outbox.Store) error {
+		if err := cmp.Or(ctx.Err(), store.Room(), n.courier.room(outbox.Lane{Peer: c.to.id, Op: c.request.Op})); err != nil {
 			return err
 		}
 		entry := c.entry()
 		_, err := store.Update(ctx, entry.ID, func(e *outbox.Entry, now time.Time) error { return c.enqueue(e, entry, now) })
 		return err
 	})
-	if err != nil {
-		return ID{}, c.sendError(ctx, err)
-	}
-	return c.request.ID, nil
 }
 
 func (c *call) checkSend() *protocol.Fault {
@@ -104,8 +113,10 @@ func (c *call) enqueue(e, fresh *outbox.Entry, now time.Time) error {
 func (c *call) sendError(ctx context.Context, err error) *Error {
 	f, ran := localFault(ctx, err), c.tally.ran()
 	switch {
+	case f.Code == ErrConflict && c.stepped && f.Ran == RanNo:
+		ran = RanUnknown // A step can only conflict with its own earlier run.
 	case f.Code == ErrConflict:
-		ran = RanNo
+		ran = f.Ran
 	case errors.Is(err, outbox.ErrUnsure):
 		ran = RanUnknown
 	}

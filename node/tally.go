@@ -21,9 +21,14 @@ type tally struct {
 	kind protocol.Kind
 	// ledger is the one first addressed.
 	ledger ID
-	// idempotent is as the receiver advertised. durable means that it syncs this
-	// request's claim, which an operation that was not advertised may not.
+	// These hold of every receiver at which an attempt is open. idempotent is as
+	// it advertised. durable means that it syncs this request's claim, which an
+	// operation that was not advertised may not.
 	idempotent, durable bool
+	// peer is the one last asked. spread means that attempts may have run at more
+	// than one, and left that one may have run under another ledger.
+	peer         string
+	spread, left bool
 
 	link int // counts the links used
 	sent int // REQUESTs that left this node
@@ -32,8 +37,9 @@ type tally struct {
 	// run, or may yet arrive and run.
 	latestOpen, olderOpen bool
 	openSince             int // the link of the oldest open attempt
-	// keyUnused means that the receiver looked for the key and found nothing.
-	keyUnused bool
+	// keyUnused means that the receiver looked for the key and found nothing, and
+	// keyFresh that no time has been spent waiting since.
+	keyUnused, keyFresh bool
 
 	held    bool // the receiver has the request, so ATTACH will do
 	started bool
@@ -50,14 +56,41 @@ func (t *tally) ran() Ran {
 	switch {
 	case t.started:
 		return RanYes
-	case t.open(), t.kind == protocol.KindKey && !t.keyUnused:
+	case t.open(), t.kind == protocol.KindKey && !(t.keyUnused && t.keyFresh):
 		return RanUnknown
 	}
 	return RanNo
 }
 
 // untouched reports whether nothing that was sent can have run, or can yet.
-func (t *tally) untouched() bool { return t.sent == 0 && !t.open() || t.ran() == RanNo }
+func (t *tally) untouched() bool {
+	return !t.open() && (t.sent == 0 || !t.started && (t.kind != protocol.KindKey || t.keyUnused))
+}
+
+// waited notes a wait, during which another process may use the key.
+func (t *tally) waited() { t.keyFresh = false }
+
+// resume takes up a request that an earlier call may have sent.
+func (t *tally) resume(peer string, ledger ID, idempotent bool) {
+	t.peer, t.ledger, t.idempotent, t.durable, t.olderOpen = peer, ledger, idempotent, true, true
+}
+
+// elsewhere reports whether a run may have started under another identity and
+// another ledger, whose steps the present receiver cannot know of (spec C11).
+func (t *tally) elsewhere() bool { return t.left && t.spread }
+
+// aim notes the peer that the next REQUEST is for, and what its HELLO says of the
+// operation. An attempt that is open keeps what was said when it was sent.
+func (t *tally) aim(peer string, op protocol.Op, listed bool) {
+	durable := t.kind != protocol.KindCall || listed && !op.Idempotent
+	if t.untouched() {
+		t.idempotent, t.durable, t.spread = op.Idempotent, durable, false
+	} else {
+		t.idempotent, t.durable = t.idempotent && op.Idempotent, t.durable && durable
+		t.spread = t.spread || t.peer != "" && t.peer != peer
+	}
+	t.peer = peer
+}
 
 // address binds the call to a ledger, and reports whether it may be asked (spec C2).
 func (t *tally) address(ledger ID, restartable bool) bool {
@@ -70,7 +103,7 @@ func (t *tally) address(ledger ID, restartable bool) bool {
 	}
 	if !t.ledger.IsZero() && !untouched {
 		// The new ledger knows nothing of what may have run, so it proves nothing.
-		t.durable, t.olderOpen = false, true
+		t.durable, t.olderOpen, t.left = false, true, true
 	}
 	t.ledger, t.held = ledger, false
 	return true
@@ -102,7 +135,7 @@ func (t *tally) refused(attempt uint64, f *protocol.Fault) bool {
 	t.held, t.misses = false, 0
 	if attempt != 0 && !older && (f.Ran == RanNo || t.kind == protocol.KindKey) {
 		t.latestOpen = false
-		t.keyUnused = f.Ran == RanNo
+		t.keyUnused, t.keyFresh = f.Ran == RanNo, true
 		t.started = t.started && t.olderOpen // the handler did nothing after all
 	}
 	return true
