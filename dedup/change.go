@@ -103,7 +103,7 @@ func (c *Change) decide(s *Step, now Instant) {
 		*r = c.with // what the claim replaced
 		r.Key, r.Fence = c.Key, c.with.Fence
 	case verbInterrupt:
-		r.State = Interrupted
+		r.State, r.Outcome.Fault = Interrupted, c.with.Outcome.Fault
 	case verbCancel:
 		c.cancel(s, now)
 	case verbDrop, verbBury:
@@ -125,7 +125,7 @@ func (c *Change) decide(s *Step, now Instant) {
 
 func (c *Change) claim(s *Step, now Instant) {
 	r := &s.After
-	if r.State != Absent && (!r.Rerunnable() || r.Conflicts(c.with.Fingerprint)) {
+	if r.State != Absent && (!r.Rerunnable() || r.Conflicts(c.with.Fingerprint) || r.MetaFingerprint.Conflicts(c.with.MetaFingerprint)) {
 		return
 	}
 	*r = c.with

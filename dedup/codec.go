@@ -45,6 +45,8 @@ type storedRecord struct {
 	Chunks        [][]byte        `cbor:"15,keyasint,omitempty"`
 	Queued        time.Duration   `cbor:"16,keyasint,omitempty"`
 	Worked        time.Duration   `cbor:"17,keyasint,omitempty"`
+	// MetaFingerprint is optional, so versions with and without it read each other's records.
+	MetaFingerprint []byte `cbor:"18,keyasint,omitempty"`
 }
 
 // Encode appends the record's stored form, which leaves out its key, to buf.
@@ -54,11 +56,15 @@ func (r *Record) Encode(buf *bytes.Buffer) error {
 
 func (r *Record) stored() storedRecord {
 	o := &r.Outcome
+	var meta []byte
+	if r.MetaFingerprint != (protocol.Fingerprint{}) {
+		meta = r.MetaFingerprint[:]
+	}
 	return storedRecord{
 		Format: recordFormat, State: r.State, Fence: r.Fence, Expires: r.Expires, Started: r.Started.UnixNano(),
 		Op: r.Op, Fingerprint: r.Fingerprint[:], Kind: r.Kind, Idempotent: r.Idempotent, Transactional: r.Transactional,
 		Fault: o.Fault, Body: o.Body, Meta: o.Meta, Run: o.Run, First: o.First, Chunks: o.Chunks,
-		Queued: o.Queued, Worked: o.Worked,
+		Queued: o.Queued, Worked: o.Worked, MetaFingerprint: meta,
 	}
 }
 
@@ -78,9 +84,11 @@ func (s *storedRecord) record(key Key) (*Record, error) {
 	if err := s.check(); err != nil {
 		return nil, err
 	}
+	var meta protocol.Fingerprint
+	copy(meta[:], s.MetaFingerprint)
 	return &Record{
 		Key: key, State: s.State, Fence: s.Fence, Expires: s.Expires, Started: time.Unix(0, s.Started),
-		Op: s.Op, Fingerprint: protocol.Fingerprint(s.Fingerprint), Kind: s.Kind,
+		Op: s.Op, Fingerprint: protocol.Fingerprint(s.Fingerprint), MetaFingerprint: meta, Kind: s.Kind,
 		Idempotent: s.Idempotent, Transactional: s.Transactional,
 		Outcome: Outcome{
 			Fault: s.Fault, Body: s.Body, Meta: s.Meta, Run: s.Run, First: s.First, Chunks: s.Chunks,
@@ -97,6 +105,8 @@ func (s *storedRecord) check() error {
 		return fmt.Errorf("it is of kind %d and %v", s.Kind, s.State)
 	case len(s.Fingerprint) != len(protocol.Fingerprint{}):
 		return fmt.Errorf("its fingerprint has %d bytes", len(s.Fingerprint))
+	case len(s.MetaFingerprint) != 0 && len(s.MetaFingerprint) != len(protocol.Fingerprint{}):
+		return fmt.Errorf("the fingerprint of its metadata has %d bytes", len(s.MetaFingerprint))
 	case s.Expires < 0:
 		return fmt.Errorf("it expires at %d", s.Expires)
 	}

@@ -19,7 +19,7 @@ func encode(t testing.TB, rec *dedup.Record) []byte {
 
 func sampleRecord() *dedup.Record {
 	return &dedup.Record{
-		Op: "pay", Fingerprint: protocol.Fingerprint{1}, Kind: protocol.KindSend, Idempotent: true, Transactional: true,
+		Op: "pay", Fingerprint: protocol.Fingerprint{1}, MetaFingerprint: protocol.Fingerprint{2}, Kind: protocol.KindSend, Idempotent: true, Transactional: true,
 		State: dedup.Done, Started: time.Unix(1e9, 1), Fence: 1 << 63, Expires: 99,
 		Outcome: dedup.Outcome{
 			Fault: protocol.Faultf(protocol.Failed, protocol.RanYes, "no"), Body: []byte("body"), Meta: protocol.Meta{"k": "\xff"},

@@ -36,8 +36,10 @@ type Request struct {
 	Key
 	Op          string
 	Fingerprint protocol.Fingerprint
-	Kind        protocol.Kind
-	Idempotent  bool
+	// MetaFingerprint is zero unless the request is keyed.
+	MetaFingerprint protocol.Fingerprint
+	Kind            protocol.Kind
+	Idempotent      bool
 	// Transactional says that the handler's effects commit with its result or
 	// not at all, so that an interrupted run may start again. See Begin.
 	Transactional bool
@@ -101,7 +103,8 @@ func (l *Ledger) Claim(ctx context.Context, req *Request) (Claim, *Record, error
 	defer l.end(u)
 	u.Run, u.remaining = req.Run, req.Remaining
 	r, step := &u.with, &u.step
-	r.Op, r.Fingerprint, r.Kind = req.Op, req.Fingerprint, req.Kind
+	r.Op, r.Kind = req.Op, req.Kind
+	r.Fingerprint, r.MetaFingerprint = req.Fingerprint, req.MetaFingerprint
 	r.Idempotent, r.Transactional = req.Idempotent, req.Transactional
 	r.Started, r.Fence = wallClock(req.Arrived), newFence()
 	err := l.apply(ctx, u)
@@ -143,7 +146,15 @@ func (l *Ledger) Release(ctx context.Context, claim Claim) error {
 
 // Interrupt ends a run that shutdown cut short, just as a crash would have.
 func (l *Ledger) Interrupt(ctx context.Context, claim Claim) error {
-	return l.settle(ctx, claim, l.begin(claim.key, verbInterrupt))
+	return l.InterruptWith(ctx, claim, nil)
+}
+
+// InterruptWith is Interrupt for a run that something else cut short. Whoever asks
+// about the request later is told the message of why.
+func (l *Ledger) InterruptWith(ctx context.Context, claim Claim, why *protocol.Fault) error {
+	u := l.begin(claim.key, verbInterrupt)
+	u.with.Outcome.Fault = why
+	return l.settle(ctx, claim, u)
 }
 
 // Cancel sees to it, durably, that a request which is not running never will,

@@ -48,12 +48,15 @@ func (t Instant) Add(d time.Duration) Instant {
 type Record struct {
 	Key
 	// Op and Fingerprint are zero in a record made by a CANCEL alone.
-	Op            string
-	Fingerprint   protocol.Fingerprint
-	Kind          protocol.Kind
-	Idempotent    bool
-	Transactional bool
-	State         State
+	Op          string
+	Fingerprint protocol.Fingerprint
+	// MetaFingerprint is zero unless the request was keyed. It is also zero in the
+	// records of versions that did not keep it, which match any metadata.
+	MetaFingerprint protocol.Fingerprint
+	Kind            protocol.Kind
+	Idempotent      bool
+	Transactional   bool
+	State           State
 	// Started is by the wall clock, and for people only.
 	Started time.Time
 	Outcome Outcome
@@ -80,9 +83,7 @@ type Outcome struct {
 }
 
 // Conflicts reports whether the record is of another operation or body (R4).
-func (r *Record) Conflicts(f protocol.Fingerprint) bool {
-	return r.Fingerprint != f && r.Fingerprint != protocol.Fingerprint{}
-}
+func (r *Record) Conflicts(f protocol.Fingerprint) bool { return r.Fingerprint.Conflicts(f) }
 
 // Rerunnable reports whether the run was interrupted and may safely start
 // again, because it is idempotent or because its effects were rolled back.
@@ -94,8 +95,12 @@ func (r *Record) Rerunnable() bool {
 func (r *Record) Answer() *Outcome {
 	switch {
 	case r.State == Interrupted:
+		why := "the receiver stopped while this request was under way"
+		if r.Outcome.Fault != nil {
+			why = r.Outcome.Fault.Message
+		}
 		return &Outcome{Fault: protocol.Faultf(protocol.Interrupted, protocol.RanUnknown,
-			"the receiver stopped while this request was under way; its operator can check the effect and resolve it")}
+			"%s; the receiver's operator can check the effect and resolve it", why)}
 	case r.State == Buried && r.Outcome.Fault == nil:
 		return &Outcome{Fault: protocol.Faultf(protocol.Gone, protocol.RanYes,
 			"the request ran, but its reply is no longer kept")}

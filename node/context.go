@@ -68,6 +68,9 @@ func (r *run) stop(cause error) {
 		cause = cancelled(f.Message) // by way of another replica
 	}
 	r.cause = cause
+	if r.queue != nil {
+		r.queue.cancel(cause)
+	}
 	if r.ctx != nil {
 		r.ctx.cancel(cause)
 	}

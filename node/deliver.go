@@ -27,7 +27,7 @@ func (r *run) record(claim dedup.Claim, o *dedup.Outcome, cause error) {
 	var err error
 	switch {
 	case f != nil && f.Code == ErrInterrupted:
-		err = n.ledger.Interrupt(n.life, claim)
+		err = n.ledger.InterruptWith(n.life, claim, f)
 		switch {
 		case !r.op.rerunnable():
 		case n.draining.Load():

@@ -69,8 +69,7 @@ func (d *door) admits(q *question) bool {
 	} else {
 		return true
 	}
-	q.post(f)
-	q.refused(f)
+	q.reject(f)
 	return false
 }
 

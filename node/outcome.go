@@ -28,6 +28,9 @@ func (r *run) outcomeOf(reply []byte, err, stopped error) *dedup.Outcome {
 		err = cmp.Or(err, out.cut) // a reply with a piece missing is no success
 	}
 	r.mu.Unlock()
+	if r.op.transactional && (errors.Is(stopped, context.DeadlineExceeded) || errors.Is(stopped, ErrCancelled)) {
+		err = cmp.Or(err, stopped) // its caller has given up, so its writes are rolled back
+	}
 	switch limit := r.node.cfg.Limits.Body; {
 	case err != nil:
 		o.Fault = r.faultOf(err, stopped, streamed(o))

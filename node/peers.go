@@ -131,7 +131,7 @@ func (n *Node) changePeers(path string, edit func(*roster) error) error {
 	}
 	for _, r := range n.runs.all() {
 		if r.op != nil && !n.peers.mayCall(r.peer, r.op.Name) {
-			r.Stop(cancelled("the caller's grant was revoked"))
+			r.revoke()
 		}
 	}
 	n.announce()

@@ -1,7 +1,7 @@
 package node
 
 import (
-	"context"
+	"slices"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
@@ -16,12 +16,15 @@ type question struct {
 	request *protocol.Request
 	cancel  *protocol.Cancel
 
-	body        []byte
-	fingerprint protocol.Fingerprint
-	arrived     time.Time
-	cost        int
-	unread      bool      // the body was discarded
-	behind      *question // in the workers' queue
+	ledger ID // the one that it names
+	body   []byte
+	// Each is zero if the question does not give it.
+	fingerprint, metaFingerprint protocol.Fingerprint
+
+	arrived time.Time
+	cost    int
+	unread  bool      // the body was discarded
+	behind  *question // in the workers' queue
 }
 
 func (s *session) key(id ID) dedup.Key { return dedup.Key{Caller: s.peer, ID: id} }
@@ -52,8 +55,9 @@ func (s *session) onCancel(f *protocol.Cancel) {
 // question to a worker. It runs on the link's reader.
 func (q *question) admit(ledger ID, body *transport.Body) {
 	s, n := q.session, q.session.node
-	if n.ledger == nil || ledger != n.ledger.ID() {
-		q.post(protocol.Faultf(ErrLedgerChanged, RanUnknown, "this node does not have the ledger to which the request was first sent"))
+	q.ledger = ledger
+	if n.ledger == nil || !q.addressed() && !slices.Contains(n.ledger.Former(), ledger) {
+		q.post(errLedgerChanged)
 		return
 	}
 	if q.cost = questionCost; body != nil {
@@ -74,6 +78,12 @@ func (q *question) admit(ledger ID, body *transport.Body) {
 	n.workers.answer(q)
 }
 
+// addressed reports whether the question names the ledger as it is now. If it
+// names a former one, a record still answers it, but the lack of a record proves
+// nothing (spec R2). A shared ledger can be renewed at any moment, so this is asked
+// after the ledger has answered.
+func (q *question) addressed() bool { return q.ledger == q.session.node.ledger.ID() }
+
 func (q *question) done() {
 	n := q.session.node
 	q.body = nil
@@ -83,9 +93,13 @@ func (q *question) done() {
 
 // turnAway refuses without looking in the ledger (spec R19).
 func (q *question) turnAway(code Code, why string) {
-	f := protocol.Faultf(code, q.unlooked(), "%s", why)
+	q.reject(protocol.Faultf(code, q.unlooked(), "%s", why))
+}
+
+// reject refuses a question that has no run of its own.
+func (q *question) reject(f *protocol.Fault) {
 	q.post(f)
-	q.refused(f)
+	q.report(EventServed, f)
 }
 
 // unlooked is the ran of a refusal made with no knowledge of the record.
@@ -111,11 +125,14 @@ func (q *question) answer() {
 			return
 		}
 		q.fingerprint = protocol.NewFingerprint(q.request.Op, q.body)
+		if q.request.Kind == protocol.KindKey {
+			q.metaFingerprint = protocol.NewMetaFingerprint(q.id, q.request.Meta)
+		}
 	}
 	for {
 		r, first := s.node.runs.enter(q)
 		switch {
-		case first && q.request != nil:
+		case first && q.request != nil && q.addressed():
 			r.serve()
 		case first:
 			q.consult(r)
@@ -141,106 +158,23 @@ func (q *question) mayCall(op string) bool {
 func (q *question) deny() {
 	n, key, ran := q.session.node, q.session.key(q.id), q.unlooked()
 	if q.request != nil && ran == RanUnknown && n.runs.find(key) == nil {
-		if record, err := n.ledger.Lookup(n.life, key); record == nil && err == nil {
+		if record, err := n.ledger.Lookup(n.life, key); record == nil && err == nil && q.addressed() {
 			ran = RanNo
 		}
 	}
-	f := protocol.Faultf(ErrDenied, ran, "the peer has not allowed %s to call it", key.Caller)
-	if q.request != nil && len(n.peers.grant(q.session.link.Peer())) > 0 {
-		f = protocol.Faultf(ErrDenied, ran, "the peer has not allowed %s to call %q", key.Caller, q.request.Op)
-	}
-	q.post(f)
-	q.refused(f)
+	q.reject(q.denial(ran))
 }
 
-// consult answers an ATTACH or CANCEL for which this process has no run.
-func (q *question) consult(turn *run) {
-	n := q.session.node
-	var record *dedup.Record
-	var err error
-	if q.cancel != nil {
-		record, err = n.ledger.Cancel(n.life, turn.key, q.cancel)
-	} else {
-		record, err = n.ledger.Lookup(n.life, turn.key)
-	}
-	turn.vacate()
-	if err != nil {
-		q.post(n.ledgerFault(err, RanUnknown))
-		return
-	}
-	q.replay(record)
-}
-
-// replay answers from a record, which may be nil.
-func (q *question) replay(record *dedup.Record) {
+func (q *question) denial(ran Ran) *protocol.Fault {
+	s := q.session
 	switch {
-	case record == nil:
-		q.post(protocol.Faultf(ErrNotFound, RanNo, "the peer has no record of this request: it never arrived, or has been forgotten"))
-	case q.request != nil && record.Conflicts(q.fingerprint):
-		q.conflict()
-	case record.Op != "" && !q.mayCall(record.Op):
-		q.deny()
-	case record.Rerunnable():
-		q.post(errSendAgain)
-	case record.State == dedup.Running:
-		q.awaitReplica()
-	case !q.hold(int(record.Size())):
-		q.post(protocol.Faultf(ErrBusy, RanUnknown, "the reply is ready, but too many bytes are in flight"))
-	default:
-		q.duplicate()
-		q.finish(record.Answer(), true)
+	case len(s.node.peers.grant(s.link.Peer())) == 0:
+		return protocol.Faultf(ErrDenied, ran, "the peer has not allowed %s to call it", s.peer)
+	case q.request == nil:
+		return protocol.Faultf(ErrDenied, ran, "the peer no longer allows %s to call this request's operation", s.peer)
 	}
+	return protocol.Faultf(ErrDenied, ran, "the peer has not allowed %s to call %q", s.peer, q.request.Op)
 }
-
-// hold counts a record as in flight, because the question may keep a copy of it
-// for as long as the link is slow. It reports whether there is room.
-func (q *question) hold(size int) bool {
-	if n := q.session.node; size > questionCost {
-		if !n.inFlight.grow(q.session.peer, size, &n.cfg.Limits) {
-			return false
-		}
-		q.cost += size
-	}
-	return true
-}
-
-func (q *question) conflict() {
-	f := protocol.Faultf(ErrConflict, RanNo, "this key or ID was already used with another operation or body")
-	q.post(f)
-	q.refused(f)
-}
-
-// awaitReplica follows a run in another process that shares the ledger, for as
-// long as this link and node are there to deliver its result.
-func (q *question) awaitReplica() {
-	n := q.session.node
-	q.accepted(false)
-	ctx, stop := context.WithCancel(n.life)
-	defer stop()
-	go func() {
-		defer stop()
-		select {
-		case <-ctx.Done():
-		case <-q.session.link.Done():
-		case <-n.drained:
-		}
-	}()
-	record, err := n.ledger.Wait(ctx, q.session.key(q.id))
-	if err != nil || record == nil {
-		q.post(errAskAgain)
-		return
-	}
-	q.replay(record)
-}
-
-// errAskAgain answers for a record that changed hands during the question.
-var errAskAgain = protocol.Faultf(ErrBusy, RanUnknown, "another replica has this request; ask again")
-
-// errSendAgain answers for a run that was cut short and may start again.
-var errSendAgain = protocol.Faultf(ErrNotFound, RanUnknown, "this request was cut short; it runs again if it is sent again")
-
-// refused reports a REQUEST that was turned away before it had a run.
-func (q *question) refused(f *protocol.Fault) { q.report(EventServed, f) }
 
 func (q *question) duplicate() { q.report(EventDuplicate, nil) }
 

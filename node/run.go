@@ -32,14 +32,20 @@ type run struct {
 	peer      transport.PeerID
 	op        *operation // nil if there is none of that name, or for an ATTACH or CANCEL
 	pool      *pool      // nil if op is
-	deadline  time.Time
 	token     uint64     // guarded by the table of runs
 	youth     place[run] // likewise
 	public    Request
 	steps     steps
 
-	mu        sync.Mutex
-	stage     stage
+	mu    sync.Mutex
+	stage stage
+	// deadline is callerDeadline under the operator's caps. Neither changes once
+	// the handler has started.
+	deadline, callerDeadline time.Time
+	queue                    *queueWait // nil unless it has had to wait
+	// predatesLedger means that a follower first sent the request to a former ledger.
+	predatesLedger bool
+
 	looked    chan struct{} // made by the first who waits for the end of looking
 	announced bool          // ACCEPTED has been sent
 	returned  bool          // the handler has
@@ -56,12 +62,10 @@ func newRun(q *question) *run {
 	s := q.session
 	r := &run{question: q, node: s.node, key: s.key(q.id), peer: s.link.Peer()}
 	if q.request != nil {
-		timeout := min(q.request.Remaining.Duration(), r.node.cfg.Limits.Timeout)
 		if r.op = r.node.ops.find(q.request.Op); r.op != nil {
 			r.pool = r.node.pools.choose(r.peer, r.op)
-			timeout = min(timeout, r.pool.timeout)
 		}
-		r.deadline = q.arrived.Add(timeout)
+		r.deadline, r.callerDeadline = r.deadlinesOf(q)
 		r.followers = append(r.one[:0], &q.follower)
 	}
 	return r
@@ -106,9 +110,9 @@ func (r *run) join(q *question) bool {
 		r.mu.Unlock()
 		return false
 	}
-	if q.request != nil && q.fingerprint != r.fingerprint {
+	if refusal := r.accept(q); refusal != nil {
 		r.mu.Unlock()
-		q.conflict()
+		q.reject(refusal)
 		return true
 	}
 	if q.cancel != nil {
@@ -118,6 +122,47 @@ func (r *run) join(q *question) bool {
 	r.mu.Unlock()
 	q.duplicate()
 	return true
+}
+
+// accept takes q on as a follower of a queued or started run, or says why not. It
+// needs r.mu.
+func (r *run) accept(q *question) *protocol.Fault {
+	if f := q.mismatch(r.request.Op, r.fingerprint, r.metaFingerprint); f != nil {
+		return f
+	}
+	switch former := !q.addressed(); {
+	case r.stage == started:
+		r.predatesLedger = r.predatesLedger || former
+	case former:
+		return errLedgerChanged // a queued run is no record of what became of it
+	case q.request != nil && q.request.Kind == protocol.KindKey && !r.extend(q):
+		return protocol.Faultf(ErrBusy, RanUnknown, "an earlier request with this key is leaving the queue; ask again")
+	}
+	return nil
+}
+
+// revoke stops the run of a caller that has lost its grant. A handler that has
+// started may still reply, so its followers are answered now, and get no more.
+func (r *run) revoke() {
+	const reason = "the caller's grant was revoked"
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stop(cancelled(reason))
+	if r.stage != started {
+		return
+	}
+	answer := protocol.Faultf(ErrCancelled, RanYes, reason)
+	if r.returned {
+		answer = protocol.Faultf(ErrDenied, RanUnknown, reason) // it was too late to stop it
+	}
+	for _, f := range r.followers {
+		f.drop()
+		f.post(answer)
+	}
+	r.followers = nil
+	if r.out != nil {
+		r.feedAll() // wakes the feeds that were dropped
+	}
 }
 
 // follow needs r.mu.
@@ -163,13 +208,6 @@ func (r *run) tellFollowers() {
 	for _, f := range r.followers {
 		f.accepted(r.stage == started)
 	}
-}
-
-// enqueue opens the run to followers.
-func (r *run) enqueue() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.advance(queued)
 }
 
 // begin is the moment at which the handler counts as started. It returns the

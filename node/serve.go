@@ -22,9 +22,9 @@ func (r *run) serve() {
 	}
 	n := r.node
 	claim, record, err := n.ledger.Claim(n.life, &dedup.Request{
-		Key: r.key, Op: r.op.Name, Fingerprint: r.fingerprint, Kind: r.request.Kind,
+		Key: r.key, Op: r.op.Name, Kind: r.request.Kind, Fingerprint: r.fingerprint, MetaFingerprint: r.metaFingerprint,
 		Idempotent: r.op.Idempotent, Transactional: r.op.transactional,
-		Remaining: r.request.Remaining.Duration(), Arrived: r.arrived, Run: r,
+		Remaining: r.remaining(), Arrived: r.arrived, Run: r,
 	})
 	switch {
 	case err != nil:
@@ -33,6 +33,9 @@ func (r *run) serve() {
 	case record != nil:
 		r.pool.Release(0)
 		r.yieldTo(record)
+	case !r.addressed():
+		r.pool.Release(0)
+		r.record(claim, &dedup.Outcome{Fault: errLedgerChanged}, nil)
 	default:
 		r.public.Again = claim.Again
 		if r.op.transactional {
@@ -57,55 +60,7 @@ func (r *run) screen() *protocol.Fault {
 	case r.node.draining.Load():
 		return r.refusalFor(errShutdown)
 	}
-	return nil
-}
-
-// wait reports whether the run got a slot. If not, it has been answered.
-func (r *run) wait(refusal *protocol.Fault) bool {
-	n := r.node
-	record, err := n.ledger.Lookup(n.life, r.key)
-	switch {
-	case err != nil:
-		refusal = n.ledgerFault(err, r.unlooked())
-	case record != nil && (!record.Rerunnable() || record.Conflicts(r.fingerprint)):
-		r.yieldTo(record)
-		return false
-	}
-	r.public.Again = record != nil
-	if refusal != nil {
-		r.refuse(refusal)
-		return false
-	}
-	waiter, err := r.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.pool), r.deadline)
-	if err == nil {
-		r.enqueue()
-		err = waiter.Wait(r.context())
-	}
-	switch {
-	case err == nil:
-		return true
-	case errors.Is(err, ErrCancelled):
-		r.cancelQueued(err)
-	default:
-		r.refuse(r.refusalFor(err))
-	}
-	return false
-}
-
-// cancelQueued makes sure that a run which has no claim never gets one.
-func (r *run) cancelQueued(cause error) {
-	n := r.node
-	record, err := n.ledger.Cancel(n.life, r.key, &protocol.Cancel{
-		Reason: reasonOf(cause), Remaining: r.request.Remaining, Kind: r.request.Kind,
-	})
-	switch {
-	case err != nil:
-		r.refuse(n.ledgerFault(err, RanUnknown))
-	case record == nil || record.State == dedup.Running:
-		r.refuse(errAskAgain)
-	default:
-		r.deliver(record.Answer())
-	}
+	return r.op.checkProtocol(r.request.Meta)
 }
 
 var errCappedInQueue = errors.New("no slot came free within the time that this node allows a request")
@@ -113,7 +68,7 @@ var errCappedInQueue = errors.New("no slot came free within the time that this n
 // refusalFor words the reason why a run did not get to start.
 func (r *run) refusalFor(err error) *protocol.Fault {
 	switch late := errors.Is(err, context.DeadlineExceeded); {
-	case late && r.deadline.Sub(r.arrived) < r.request.Remaining.Duration():
+	case late && r.outlivedByCaller():
 		return r.pool.refusal(errCappedInQueue) // the caller still has time to try again
 	case late:
 		return protocol.Faultf(ErrDeadline, RanNo, "the deadline passed before the handler could start")
@@ -134,13 +89,17 @@ func (r *run) ranAfter(err error) Ran {
 }
 
 func (n *Node) ledgerFault(err error, ran Ran) *protocol.Fault {
-	why := "the peer's ledger is full"
-	if !errors.Is(err, dedup.ErrFull) {
-		why = "the peer's ledger is not available"
+	why, retryAfter := "the peer's ledger is not available", 500*time.Millisecond
+	switch full, overQuota := errors.AsType[*dedup.FullError](err); {
+	case overQuota:
+		why, retryAfter = full.Error(), max(retryAfter, full.RetryAfter)
+	case errors.Is(err, dedup.ErrFull):
+		why = "the peer's ledger is full, because its disk is"
+	default:
 		n.log.Error("the ledger failed", "error", err)
 	}
 	f := protocol.Faultf(ErrBusy, ran, "%s", why)
-	f.RetryAfter = protocol.ToMillis(500 * time.Millisecond)
+	f.RetryAfter = protocol.ToMillis(retryAfter)
 	return f
 }
 
@@ -159,12 +118,22 @@ func (r *run) yieldTo(record *dedup.Record) {
 
 // refuse turns the run's followers away, and records nothing.
 func (r *run) refuse(f *protocol.Fault) {
-	if r.public.Again && f.Ran == RanNo {
-		again := *f // an earlier run was cut short (spec R19)
-		again.Ran = RanUnknown
-		f = &again
+	switch {
+	case f.Ran != RanNo:
+	case !r.addressed():
+		f = errLedgerChanged
+	case r.mayHaveRun():
+		f = unsure(f)
 	}
 	r.deliver(&dedup.Outcome{Fault: f})
+}
+
+// mayHaveRun reports whether the request may have had effects although this run
+// is refused (spec R19).
+func (r *run) mayHaveRun() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.public.Again || r.predatesLedger
 }
 
 // work runs the handler under a claim, and holds a slot until it returns.

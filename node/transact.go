@@ -11,8 +11,8 @@ import (
 // transact is work for a transactional operation. Until it has a connection the
 // run counts as queued, so a cancel, a deadline or a drain finds it not started.
 func (r *run) transact(claim dedup.Claim) {
-	r.enqueue()
-	ctx := r.context()
+	ctx, done := r.enqueue()
+	defer done()
 	tx, err := r.node.ledger.Begin(ctx, claim)
 	if err == nil {
 		r.work(claim, tx)

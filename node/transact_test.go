@@ -204,3 +204,15 @@ func TestATransactionalOperationNeedsALedgerWithTransactions(t *testing.T) {
 		p.b.Node().Handle("pay", echo, node.Transactional())
 	})
 }
+
+func TestATransactionalHandlerThatRepliesTooLateIsRolledBack(t *testing.T) {
+	for code, ctx := range map[node.Code]func(*testing.T, time.Duration) context.Context{node.ErrDeadline: timeout, node.ErrCancelled: cancelAfter} {
+		t.Run(string(code), func(t *testing.T) {
+			withBank(t, new(database), deafEcho, node.Transactional(), 0, func(t *testing.T, r *bank) {
+				wantError(t, r.pay(ctx(t, time.Second), node.Key("k")), code, node.RanYes)
+				time.Sleep(time.Minute)
+				wantError(t, r.pay(t.Context(), node.Key("k")), code, node.RanYes)
+			})
+		})
+	}
+}

@@ -38,10 +38,10 @@ func TestIdempotentRunStartsAgainAfterItsProcessDies(t *testing.T) {
 
 func TestOtherRunIsInterruptedWhenItsProcessDies(t *testing.T) {
 	withPair(t, alwaysCrash, func(t *testing.T, p *pair) {
-		_, err := p.call(t.Context(), "x", node.Key("k"))
-		wantInterruptedByKill(t, err)
-		_, err = p.call(t.Context(), "x", node.Key("k"))
-		wantError(t, err, node.ErrInterrupted, node.RanUnknown)
+		for range 2 {
+			_, err := p.call(t.Context(), "x", node.Key("k"))
+			wantInterruptedByKill(t, err)
+		}
 		p.wantStarts(t, 1)
 	})
 }

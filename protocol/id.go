@@ -42,6 +42,12 @@ func GlobalID(caller string, id ID) ID {
 // Fingerprint tells a duplicate from another request under the same ID.
 type Fingerprint [sha256.Size]byte
 
+// Conflicts reports whether f and g are both known, and differ. A zero
+// fingerprint is one that was not recorded or not given.
+func (f Fingerprint) Conflicts(g Fingerprint) bool {
+	return f != g && f != Fingerprint{} && g != Fingerprint{}
+}
+
 // NewFingerprint hashes an operation and a body.
 func NewFingerprint(op string, body []byte) Fingerprint {
 	var sum Fingerprint

@@ -138,7 +138,8 @@ func TestInvalidVectorsAreRefused(t *testing.T) {
 func TestHashesMatchTheVectors(t *testing.T) {
 	vectors := readVectors[map[string][]struct {
 		Op, Key, Caller, Name string
-		ID, Parent            ID
+		ID, Parent, Global    ID
+		Meta                  Meta
 		Body, Fingerprint     hexBytes
 	}](t, "hashes.json")
 	for _, v := range vectors["keys"] {
@@ -149,6 +150,16 @@ func TestHashesMatchTheVectors(t *testing.T) {
 	for _, v := range vectors["steps"] {
 		if got := StepID(v.Caller, v.Parent, v.Name); got != v.ID {
 			t.Errorf("StepID(%s, %v, %q) = %v, want %v", v.Caller, v.Parent, v.Name, got, v.ID)
+		}
+	}
+	for _, v := range vectors["global_ids"] {
+		if got := GlobalID(v.Caller, v.ID); got != v.Global {
+			t.Errorf("GlobalID(%s, %v) = %v, want %v", v.Caller, v.ID, got, v.Global)
+		}
+	}
+	for _, v := range vectors["metadata"] {
+		if got := NewMetaFingerprint(v.ID, v.Meta); got != Fingerprint(v.Fingerprint) {
+			t.Errorf("NewMetaFingerprint(%v, %v) = %x, want %x", v.ID, v.Meta, got, v.Fingerprint)
 		}
 	}
 	for _, v := range vectors["fingerprints"] {
