@@ -10,6 +10,7 @@ import (
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport"
 )
 
 // Config describes a node. The zero Config is a node with a throwaway identity
@@ -46,6 +47,14 @@ type Config struct {
 	Relay bool
 	// LAN finds peers by mDNS, and lets them find this node. It grants nothing.
 	LAN bool
+	// DeadAfter is how long a peer may stay silent, while calls wait on it, before
+	// its link is closed and dialled again. It is from 1 s to 30 s, and 1.8 s by
+	// default. This is the least: the node allows more on a slow path, and after it
+	// has given up on a peer that was alive.
+	DeadAfter time.Duration
+	// DialTimeout is how long one attempt of a call waits for a peer to answer a
+	// dial. It is from 1 s to 1 min, and 3 s by default. It too grows on a slow path.
+	DialTimeout time.Duration
 	// Peers gives names to addresses.
 	Peers map[string]string
 	// Allow are the peers that may call every operation.
@@ -110,7 +119,7 @@ func (c *Config) settle() error {
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
-	return c.Limits.settle()
+	return cmp.Or(transport.CheckDeadAfter(c.DeadAfter), transport.CheckDialTimeout(c.DialTimeout), c.Limits.settle())
 }
 
 // Check reports why a node could not have these limits.

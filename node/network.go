@@ -16,6 +16,8 @@ func (n *Node) transportConfig() (cfg transport.Config, err error) {
 		StayRelayed:  n.cfg.StayRelayed,
 		Relay:        n.cfg.Relay,
 		LAN:          n.cfg.LAN,
+		DeadAfter:    n.cfg.DeadAfter,
+		DialTimeout:  n.cfg.DialTimeout,
 		Book:         n.cfg.path(bookFile),
 		ReadOnlyBook: n.cfg.CallOnly,
 		Network:      n.cfg.Env.Network,
@@ -55,7 +57,8 @@ func (p *peers) addresses(peers []string) ([]transport.Address, error) {
 	return addrs, nil
 }
 
-// Probe tries each of the ways to peer, for about 3 s, and says what came of it.
+// Probe tries each of the ways to peer, and says what came of it. A way that is
+// silent takes up to 10 s.
 func (n *Node) Probe(ctx context.Context, peer string) ([]transport.Path, error) {
 	to, err := n.peers.resolve(peer)
 	if err != nil {

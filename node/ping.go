@@ -28,8 +28,9 @@ type Pong struct {
 	Draining bool
 }
 
-// Ping measures one round trip to peer, dialling it first if need be. It does
-// not retry, and it works on a peer that has not allowed this node.
+// Ping measures one round trip to peer, dialling it first if need be. It waits
+// twice Config.DialTimeout for a silent address, and works on a peer that has not
+// allowed this node.
 func (n *Node) Ping(ctx context.Context, peer string) (Pong, error) {
 	pong, err := n.ping(ctx, peer)
 	if err != nil {
@@ -44,7 +45,7 @@ func (n *Node) ping(ctx context.Context, peer string) (Pong, error) {
 	if err != nil {
 		return Pong{}, protocol.Faultf(ErrBadRequest, RanNo, "%v", err)
 	}
-	link, err := n.link(ctx, to)
+	link, err := n.linkBy(ctx, to, (*transport.Host).LinkPatiently)
 	if err != nil {
 		return Pong{}, err
 	}
@@ -59,11 +60,15 @@ func (n *Node) ping(ctx context.Context, peer string) (Pong, error) {
 
 // link returns the best link to a peer, dialling if there is none.
 func (n *Node) link(ctx context.Context, to *target) (*transport.Link, error) {
+	return n.linkBy(ctx, to, (*transport.Host).Link)
+}
+
+func (n *Node) linkBy(ctx context.Context, to *target, find func(*transport.Host, context.Context, transport.Address) (*transport.Link, error)) (*transport.Link, error) {
 	host := n.host.Load()
 	if host == nil {
 		return nil, protocol.Faultf(ErrClosed, RanNo, "this node has not been started")
 	}
-	link, err := host.Link(ctx, to.Address)
+	link, err := find(host, ctx, to.Address)
 	if err != nil && n.life.Err() != nil {
 		return nil, protocol.Faultf(ErrClosed, RanNo, "%s", errClosed.Message)
 	}

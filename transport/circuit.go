@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/core/peer"
@@ -26,23 +27,19 @@ func (l *Link) ToRelay() bool { return l.Hello().Observed != "" }
 
 // circuit is a connection through a relay, with TLS and yamux between its ends.
 type circuit struct {
-	conn
-	through  *Link         // to the relay
-	others   []endpoint    // all that the dial had to choose from
-	rivalled chan struct{} // a direct link to the peer has come up
-}
-
-func newCircuit(c conn, through *Link) *circuit {
-	return &circuit{conn: c, through: through, rivalled: make(chan struct{}, 1)}
+	upgraded
+	through *Link // to the relay
 }
 
 // dialCircuit reaches id behind a relay.
 func (h *Host) dialCircuit(ctx context.Context, relay Address, id PeerID) (conn, error) {
-	l, err := h.Link(ctx, relay)
+	begun := time.Now()
+	l, err := h.LinkPatiently(ctx, relay)
 	if err != nil {
 		// Not wrapped: a wrong identity at the relay's address is not the peer's.
-		return nil, fmt.Errorf("%w: %v", ErrRelayDown, explain(err)) //nolint:errorlint // As it says above.
+		return nil, fmt.Errorf("%w: %v", ErrRelayDown, explain(err, time.Since(begun))) //nolint:errorlint // As it says above.
 	}
+	h.history.expectDial(id, time.Since(begun)+circuitTrips*l.RTT())
 	addr, err := ma.NewMultiaddr(l.remote.through(relay.Peer).multiaddr())
 	if err != nil {
 		return nil, err
@@ -54,16 +51,17 @@ func (h *Host) dialCircuit(ctx context.Context, relay Address, id PeerID) (conn,
 		return nil, err
 	}
 	defer dialler.Close()
+	begun = time.Now()
 	c, err := dialler.Dial(ctx, addr, id)
 	if err != nil {
 		return nil, l.refusal(ctx, err)
 	}
-	return newCircuit(c, l), nil
+	return &circuit{upgraded{c, time.Since(begun) / circuitTrips}, l}, nil
 }
 
 // reserve asks the relay at the other end of l to pass circuits on to us.
 func (l *Link) reserve() error {
-	ctx, cancel := context.WithTimeout(l.host.ctx, acceptTimeout)
+	ctx, cancel := context.WithTimeout(l.host.ctx, l.acceptLimit())
 	defer cancel()
 	f, done := l.exchange(ctx)
 	defer done()
@@ -112,6 +110,6 @@ func (l *Link) acceptCircuit(s network.Stream) {
 		return
 	}
 	if c, err := h.tcp.accept(h.ctx, raw); err == nil {
-		h.open(newCircuit(c, l), nil)
+		h.open(&circuit{c, l}, nil)
 	}
 }

@@ -10,18 +10,31 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// dial is one try at all of a peer's addresses, shared by everyone who waits for
-// that peer. Host.mu guards it until done is closed; then it no longer changes.
+// dial is the search for a link to one peer. Host.mu guards it.
 type dial struct {
-	peer    PeerID
-	start   time.Time
-	known   []endpoint    // every address that it has been given
-	fresh   []endpoint    // those that the race has yet to take
-	more    chan struct{} // signals that there are some
+	peer   PeerID
+	worst  PathKind        // the worst kind of path that it may take
+	ctx    context.Context // ends when the dial is over
+	cancel context.CancelFunc
+	round  *round        // nil while only overdue attempts go on
+	start  time.Time     // of the latest round
+	known  []endpoint    // every address that the round has been given
+	fresh  []endpoint    // those that the race has yet to take
+	more   chan struct{} // signals that there are some
+}
+
+// round is one try at all of a peer's addresses, shared by everyone who waits for
+// that peer. It no longer changes once done is closed.
+type round struct {
 	done    chan struct{}
-	over    bool
 	link    *Link
 	reasons []failure
+}
+
+func newDial(ctx context.Context, id PeerID, worst PathKind) *dial {
+	d := &dial{peer: id, worst: worst, more: make(chan struct{}, 1)}
+	d.ctx, d.cancel = context.WithCancel(ctx)
+	return d
 }
 
 // failure is why one address gave no link.
@@ -30,10 +43,12 @@ type failure struct {
 	err error
 }
 
-// Link returns the best link to the process that serves as a.Peer: direct before
-// relayed, then the newest. If there is none it dials a's addresses and the
-// book's, and looks on the local network and behind its relays, for about 3 s. It
-// returns whatever process answers, serving or not.
+// Link returns the best link to the process that serves as a.Peer: QUIC before TCP
+// before relayed, then the newest. If there is none it dials a's addresses and the
+// book's, and looks on the local network and behind its relays. It waits for
+// Config.DialTimeout, or longer if the path has proved slow, and a link that comes
+// later still is kept for the next caller. It returns whatever process answers,
+// serving or not.
 //
 // The error is that of ctx, or matches protocol.Unreachable, protocol.WrongPeer,
 // protocol.Violation or protocol.BadRequest.
@@ -44,11 +59,11 @@ func (h *Host) Link(ctx context.Context, a Address) (*Link, error) {
 	if l != nil {
 		return l.want(), nil
 	}
-	l, d, err := h.joinDial(a)
-	if d != nil {
+	l, r, err := h.joinDial(a)
+	if r != nil {
 		select {
-		case <-d.done:
-			l, err = d.outcome(a)
+		case <-r.done:
+			l, err = r.outcome(a)
 		case <-ctx.Done():
 			err = ctx.Err()
 		case <-h.ctx.Done():
@@ -61,8 +76,18 @@ func (h *Host) Link(ctx context.Context, a Address) (*Link, error) {
 	return l.want(), nil
 }
 
-// joinDial returns a link that has just appeared, or else the dial to wait for.
-func (h *Host) joinDial(a Address) (*Link, *dial, error) {
+// LinkPatiently is Link for a caller that will not retry. It waits a second time
+// for an address that has been silent, which may only be far away.
+func (h *Host) LinkPatiently(ctx context.Context, a Address) (*Link, error) {
+	l, err := h.Link(ctx, a)
+	if errors.Is(err, errNoAnswer) {
+		return h.Link(ctx, a)
+	}
+	return l, err
+}
+
+// joinDial returns a link that has just appeared, or else the round to wait for.
+func (h *Host) joinDial(a Address) (*Link, *round, error) {
 	if a.Peer == h.ID() {
 		return nil, nil, errorf(protocol.BadRequest, "%s is this node's own ID; a peer needs a directory, and so an identity, of its own", a.Peer)
 	}
@@ -79,14 +104,14 @@ func (h *Host) joinDial(a Address) (*Link, *dial, error) {
 	switch {
 	case h.closed:
 		return nil, nil, errHostClosed()
-	case d != nil && !d.over:
+	case d != nil && d.round != nil:
 	case len(endpoints) == 0:
 		return nil, nil, errorf(protocol.Unreachable, "%w for %s; give one, as in ID@host:port", ErrNoAddress, a.Peer)
 	default:
-		d = h.startDial(a.Peer, d)
+		d = h.startRound(a.Peer, d)
 	}
 	d.add(endpoints)
-	return nil, d, nil
+	return nil, d.round, nil
 }
 
 // waysTo lists every place where a's peer may be.
@@ -102,43 +127,62 @@ func (h *Host) waysTo(a Address) []endpoint {
 	return slices.DeleteFunc(endpoints, func(e endpoint) bool { return e.relay == h.ID() })
 }
 
-func (h *Host) startDial(id PeerID, previous *dial) *dial {
-	d := &dial{peer: id, start: time.Now(), more: make(chan struct{}, 1), done: make(chan struct{})}
-	if previous != nil {
-		d.start = d.start.Add(min(max(previous.start.Add(dialSpacing).Sub(d.start), 0), dialSpacing))
+// startRound begins a round of d, or of a new dial if d is nil or over.
+func (h *Host) startRound(id PeerID, d *dial) *dial {
+	start := time.Now()
+	if d != nil {
+		start = start.Add(min(max(d.start.Add(dialSpacing).Sub(start), 0), dialSpacing))
 	}
-	h.dials[id] = d
-	h.tasks.Go(func() {
-		h.runDial(d)
-		// The entry stays for as long as it would delay the next dial.
-		sleep(h.ctx, time.Until(d.start.Add(dialSpacing)))
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		if h.dials[id] == d {
-			delete(h.dials, id)
-		}
-	})
+	if d == nil || d.ctx.Err() != nil {
+		d = newDial(h.ctx, id, OverRelay)
+		h.dials[id] = d
+		h.tasks.Go(func() {
+			h.runDial(d)
+			h.forgetDial(d)
+		})
+	}
+	d.round, d.start, d.known = &round{done: make(chan struct{})}, start, nil
 	return d
 }
 
 func (h *Host) runDial(d *dial) {
 	r := race{host: h, dial: d}
-	for sleep(h.ctx, time.Until(d.start)) {
-		var l *Link
-		if won, ok := r.run(); ok {
-			l = r.greet(won)
-		}
+	for won := r.run(); won != nil; won = r.run() {
+		l := r.greet(won)
 		h.mu.Lock()
 		// A waiter may have brought an address since the race last looked.
-		again := l == nil && !d.over && len(d.fresh) > 0
-		if !again && !d.over && h.ctx.Err() == nil {
-			d.reasons = r.failures
-			d.finish(l)
+		if l != nil || len(d.fresh) == 0 {
+			d.finish(l, r.failures)
 		}
 		h.mu.Unlock()
-		if !again {
+		if d.ctx.Err() != nil {
 			return
 		}
+	}
+}
+
+// forgetDial keeps a finished dial for as long as it would delay the next one.
+func (h *Host) forgetDial(d *dial) {
+	h.mu.RLock()
+	start := d.start
+	h.mu.RUnlock()
+	sleep(h.ctx, time.Until(start.Add(dialSpacing)))
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.dials[d.peer] == d {
+		delete(h.dials, d.peer)
+	}
+}
+
+// dialBeside tries these addresses for a better link than l, unless l ends first.
+func (l *Link) dialBeside(at []endpoint) {
+	ctx, cancel := context.WithTimeout(l.ctx, max(l.host.dialLimit(l.peer), l.DeadAfter()))
+	defer cancel()
+	d := newDial(ctx, l.peer, l.kind()-1)
+	d.add(at)
+	r := race{host: l.host, dial: d}
+	if won := r.run(); won != nil {
+		r.greet(won)
 	}
 }
 
@@ -151,29 +195,38 @@ func (d *dial) add(endpoints []endpoint) {
 	}
 }
 
-func (d *dial) finish(l *Link) {
-	if !d.over {
-		d.over, d.link = true, l
-		close(d.done)
+// endRound gives the waiters a link, or the reasons why there is none. When the
+// host is closing they hear that instead.
+func (d *dial) endRound(l *Link, reasons []failure) {
+	if r := d.round; r != nil && d.ctx.Err() == nil {
+		d.round, r.link, r.reasons = nil, l, reasons
+		close(r.done)
 	}
 }
 
-// outcome is what the dial means to the waiter who asked for a. Another identity
+// finish ends the round and the dial.
+func (d *dial) finish(l *Link, reasons []failure) {
+	d.endRound(l, reasons)
+	d.cancel()
+}
+
+// outcome is what the round means to the waiter who asked for a. Another identity
 // is final only at an address that this waiter gave: one in the book may just be
 // out of date.
-func (d *dial) outcome(a Address) (*Link, error) {
-	if d.link != nil {
-		return d.link, nil
+func (r *round) outcome(a Address) (*Link, error) {
+	if r.link != nil {
+		return r.link, nil
 	}
 	var tried []string
-	for _, f := range d.reasons {
+	var silent bool
+	for _, f := range r.reasons {
 		if _, broken := breach(f.err); broken {
 			return nil, errorf(protocol.Violation, "%v: %v", f.target, f.err)
 		}
 		if errors.Is(f.err, protocol.WrongPeer) && a.names(f.given) {
-			return nil, errorf(protocol.WrongPeer, "%v: %v, not %s; check the ID and the address", f.target, f.err, d.peer)
+			return nil, errorf(protocol.WrongPeer, "%v: %v, not %s; check the ID and the address", f.target, f.err, a.Peer)
 		}
-		tried = append(tried, f.String()+": "+f.err.Error())
+		tried, silent = append(tried, f.String()+": "+f.err.Error()), silent || errors.Is(f.err, errNoAnswer)
 	}
-	return nil, errorf(protocol.Unreachable, "%s", strings.Join(tried, "; "))
+	return nil, &dialError{strings.Join(tried, "; "), silent}
 }

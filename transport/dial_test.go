@@ -66,7 +66,7 @@ func TestDeadAddressFailsInThreeSecondsAndLeavesNoBackoff(t *testing.T) {
 		a, b, c := w.start(ipA), w.start(ipB), w.start(ipC)
 		w.Partition(ipA, ipB)
 		for range 110 { // More than trip libp2p's black-hole detector.
-			w.takes(dialTimeout, dialTimeout+latency, func() {
+			w.takes(defaultDialTimeout, defaultDialTimeout+latency, func() {
 				_, err := a.Link(w.Context(), b.address())
 				wantError(w, err, protocol.Unreachable, "quic 10.0.0.2:4710: no answer in 3s", "tcp 10.0.0.2:4710: connection refused")
 				if errors.Is(err, context.DeadlineExceeded) {
@@ -239,7 +239,7 @@ func TestRestartedNodeFindsItsCallersFromANewPort(t *testing.T) {
 		w.Partition(ipA, ipB)
 		b = w.start(ipB, as(b), on(ipB+":5000"), book)
 		b.Reconnect()
-		time.Sleep(dialTimeout + time.Millisecond) // The first round fails.
+		time.Sleep(defaultDialTimeout + time.Millisecond) // The first round fails.
 		w.HealAll()
 		<-a.linked
 		fresh := <-a.linked

@@ -124,6 +124,16 @@ func (e endpoint) through(relay PeerID) endpoint {
 
 func (e endpoint) relayed() bool { return e.relay != "" }
 
+func (e endpoint) kind() PathKind {
+	switch {
+	case e.relayed():
+		return OverRelay
+	case e.tcp:
+		return OverTCP
+	}
+	return OverQUIC
+}
+
 func (e endpoint) hostPort() string { return net.JoinHostPort(e.host, strconv.Itoa(int(e.port))) }
 
 // place is what follows ID@ in an address.

@@ -57,3 +57,19 @@ func linkError(err error) error {
 	}
 	return &codedError{protocol.Unreachable, err}
 }
+
+// dialError says why each address of a peer failed. It matches protocol.Unreachable,
+// and errNoAnswer if any address was silent.
+type dialError struct {
+	text   string
+	silent bool
+}
+
+func (e *dialError) Error() string { return e.text }
+
+func (e *dialError) Unwrap() []error {
+	if e.silent {
+		return []error{protocol.Unreachable, errNoAnswer}
+	}
+	return []error{protocol.Unreachable}
+}

@@ -139,6 +139,7 @@ func (s *facadeStream) Read(p []byte) (int, error) {
 	n, err := s.rw.Read(p)
 	if n > 0 {
 		s.link.hear(false)
+		s.link.forwarded.set(s.link.now())
 	}
 	return n, err
 }

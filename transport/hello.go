@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/quic-go/quic-go"
-
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -31,7 +29,8 @@ func (l *Link) announce() {
 	hello.Version, hello.Stamp, hello.Addrs = protocol.Version, 0, nil
 	hello.Liveness = protocol.Liveness{
 		Interval:  protocol.ToMillis(protocol.DefaultPingInterval),
-		DeadAfter: protocol.ToMillis(protocol.DefaultDeadAfter),
+		DeadAfter: protocol.ToMillis(l.host.config.DeadAfter),
+		Instance:  l.host.instance,
 	}
 	if !l.reviewTrust() {
 		hello.Addrs = multiaddrs(l.usable(l.host.reachableAt()))
@@ -61,18 +60,31 @@ func (l *Link) usable(endpoints []endpoint) []endpoint {
 	return endpoints[:min(len(endpoints), maxHelloAddrs)]
 }
 
+// announceMove tells a relay's client when its packets come from a new address.
+func (l *Link) announceMove() {
+	l.announcing.Lock()
+	moved := l.announced != nil && l.announced.Observed != l.whereNow().multiaddr()
+	l.announcing.Unlock()
+	if moved {
+		l.announce()
+	}
+}
+
+// acceptLimit is how long the peer may take over a step of setting up a link or a stream.
+func (l *Link) acceptLimit() time.Duration { return max(acceptTimeout, l.DeadAfter()) }
+
 // awaitHello reports whether the link came up.
 func (l *Link) awaitHello() bool {
-	timeout := acceptTimeout
+	timeout := l.acceptLimit()
 	if len(l.dialled) > 0 {
-		timeout = dialTimeout
+		timeout = max(l.host.dialLimit(l.peer), l.DeadAfter())
 	}
 	select {
 	case <-l.ready:
 		return true
 	case <-l.Done():
 	case <-time.After(timeout):
-		l.Close(errorf(protocol.Unreachable, "connected, but no HELLO came in %v", timeout))
+		l.Close(errorf(protocol.Unreachable, "connected, but no HELLO came in %v", timeout.Round(100*time.Millisecond)))
 	}
 	return false
 }
@@ -95,12 +107,8 @@ func (l *Link) onHello(hello *protocol.Hello) error {
 }
 
 func (l *Link) establish() {
-	var qc *quic.Conn
-	if l.conn.As(&qc) {
-		l.measure(qc.ConnectionStats().SmoothedRTT)
-	} else {
-		l.measure(l.now())
-	}
+	l.seedRTT() // QUIC has had more samples by now.
+	l.raised.Store(new(l.host.history.relinked(l.peer, l.Hello().Liveness.Instance, l.remote.host)))
 	l.receiver = l.host.config.Handler.Linked(l)
 	l.host.publish(l)
 	close(l.ready)

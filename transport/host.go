@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -48,6 +49,10 @@ type Config struct {
 	// stamp stays fresh. Zero means the protocol's default.
 	MaxBody int
 	Grace   time.Duration
+	// DeadAfter is the least silence after which a held link is closed (1.8 s if
+	// zero), and DialTimeout the least time that Link waits for an answer (3 s if
+	// zero). Both grow to fit a slow path.
+	DeadAfter, DialTimeout time.Duration
 	// Logger gets nothing if nil.
 	Logger *slog.Logger
 }
@@ -82,7 +87,9 @@ type Receiver interface {
 type Host struct {
 	config    Config
 	started   time.Time
+	instance  uint64 // tells this process from a restarted one
 	book      *book
+	history   *history
 	sockets   sockets
 	quic      *quicCarrier
 	tcp       *tcpCarrier
@@ -115,6 +122,11 @@ func Start(config Config) (*Host, error) {
 	if config.MaxBody < 0 || config.Grace < 0 {
 		return nil, fmt.Errorf("the body limit (%d) and the grace (%v) cannot be negative", config.MaxBody, config.Grace)
 	}
+	config.DeadAfter = cmp.Or(config.DeadAfter, protocol.DefaultDeadAfter)
+	config.DialTimeout = cmp.Or(config.DialTimeout, defaultDialTimeout)
+	if err := errors.Join(CheckDeadAfter(config.DeadAfter), CheckDialTimeout(config.DialTimeout)); err != nil {
+		return nil, &codedError{protocol.BadRequest, err}
+	}
 	config.MaxBody = cmp.Or(config.MaxBody, protocol.DefaultMaxBody)
 	config.Grace = cmp.Or(config.Grace, protocol.DefaultGrace)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
@@ -124,6 +136,8 @@ func Start(config Config) (*Host, error) {
 	h := &Host{
 		config:    config,
 		started:   time.Now(),
+		instance:  1 + uint64(rand.Uint32()),
+		history:   newHistory(),
 		reconnect: make(chan struct{}, 1),
 		observing: make(chan struct{}, 1),
 		batches:   sync.Pool{New: func() any { return new(bytes.Buffer) }},
@@ -135,6 +149,23 @@ func Start(config Config) (*Host, error) {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
+}
+
+// CheckDeadAfter reports why d cannot be Config.DeadAfter. Zero is the default.
+func CheckDeadAfter(d time.Duration) error {
+	return checkLimit("the silence after which a peer counts as dead", d, maxDeadAfter)
+}
+
+// CheckDialTimeout reports why d cannot be Config.DialTimeout. Zero is the default.
+func CheckDialTimeout(d time.Duration) error {
+	return checkLimit("the dial timeout", d, handshakeTimeout)
+}
+
+func checkLimit(what string, d, most time.Duration) error {
+	if d != 0 && (d < minLimit || d > most) {
+		return fmt.Errorf("%s must be from %v to %v, not %v", what, minLimit, most, d)
+	}
+	return nil
 }
 
 func (h *Host) start() (err error) {
@@ -149,10 +180,10 @@ func (h *Host) start() (err error) {
 	if h.sockets, err = bindAll(h.ctx, c.Network, c.Listen); err != nil {
 		return err
 	}
-	if h.quic, err = newQUICCarrier(c.Identity, c.Network, h.sockets.udp); err != nil {
+	if h.quic, err = newQUICCarrier(c.Identity, c.Network, h.sockets.udp, c.DialTimeout); err != nil {
 		return err
 	}
-	if h.tcp, err = newTCPCarrier(c.Identity, c.Network, &h.batches); err != nil {
+	if h.tcp, err = newTCPCarrier(c.Identity, &h.batches); err != nil {
 		return err
 	}
 	if c.Relay {
@@ -174,7 +205,7 @@ func (h *Host) start() (err error) {
 // ID is the host's own peer ID.
 func (h *Host) ID() PeerID { return h.config.Identity.ID() }
 
-// Close gives the peers up to 2 s to read what is queued for them, closes every
+// Close gives the peers 2 s or two round trips to read what is queued for them, closes every
 // link and socket, and waits for the host's goroutines. It must not be called
 // from a Handler or a Receiver. It fails only if the book cannot be saved.
 func (h *Host) Close() (err error) {

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -50,7 +51,7 @@ func (k *keeper) run() {
 			if err = k.hold(ctx, l); time.Since(begun) > maxRedialPause {
 				pause = minRedialPause
 			}
-			if l.Superseded() {
+			if errors.Is(err, errSuperseded) || l.Superseded() {
 				continue
 			}
 		}
@@ -86,6 +87,9 @@ func (k *keeper) hold(ctx context.Context, l *Link) error {
 		case <-time.After(keepInterval):
 		case <-l.Done():
 		case <-ctx.Done():
+		}
+		if l.Superseded() {
+			return errSuperseded
 		}
 		if _, err := l.Ping(ctx); err != nil {
 			return err

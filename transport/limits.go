@@ -2,9 +2,18 @@ package transport
 
 import "time"
 
+// The limits on waiting for a peer are those of an ordinary path. Each grows with
+// the measured round trip: see Host.dialLimit and Link.DeadAfter.
+
 // Dialling.
 const (
-	dialTimeout   = 3 * time.Second        // to reach and authenticate an address
+	defaultDialTimeout = 3 * time.Second  // callers wait this long for an address to be authenticated
+	firstAnswerTimeout = 10 * time.Second // an attempt goes on this long without a sign of life
+	handshakeTimeout   = time.Minute      // and this long in all, as does an inbound one on TCP or a circuit
+	maxOverdue         = 2                // attempts at one address that go on after the dial limit
+	upgradeTrips       = 2                // round trips to agree on TLS and to shake hands
+	circuitTrips       = upgradeTrips + 1
+
 	dialSpacing   = 100 * time.Millisecond // between two dials to one peer
 	attemptGap    = 50 * time.Millisecond  // between two addresses of one dial
 	fallbackDelay = 250 * time.Millisecond // QUIC's head start over TCP
@@ -34,15 +43,15 @@ const (
 	maxCircuits      = 200 // for one peer, whose QUIC connection has 256 streams
 	relayBuffer      = 32 << 10
 
-	punchTimeout   = 2 * time.Second // for each of libp2p's three tries
-	minDirectPause = 5 * time.Second // between tries to go direct; it doubles
-	maxDirectPause = 10 * time.Minute
-	handoverTime   = time.Second // for calls to move to a direct link
+	punchTimeout    = 2 * time.Second // for each of libp2p's three tries
+	minUpgradePause = 5 * time.Second // between tries for a better link; it doubles
+	maxUpgradePause = 10 * time.Minute
+	handoverTime    = time.Second // for calls to move to a better link
 )
 
 // Accepting.
 const (
-	acceptTimeout    = 10 * time.Second // for each of TLS, a stream's negotiation and HELLO
+	acceptTimeout    = 10 * time.Second // for each of a stream's negotiation and HELLO
 	acceptPause      = 50 * time.Millisecond
 	maxTCPHandshakes = 256
 	maxLinksPerPeer  = 1024
@@ -88,13 +97,17 @@ const (
 
 // Liveness, beside the defaults of package protocol.
 const (
-	maxDoubted    = 4           // links probed for each new one, so that n links cost no n² probes
-	idleBeat      = time.Second // idle PINGs go early by steps of this, which spares the peer's, and QUIC's keepalives
-	hubPeers      = 64
-	idleDeadAfter = 25 * time.Second
-	intakeMemory  = time.Second // how long one sign of a body on its way counts
-	minPatience   = time.Second
-	maxPatience   = 30 * time.Second
+	maxDoubted     = 4           // links probed for each new one, so that n links cost no n² probes
+	idleBeat       = time.Second // idle PINGs go early by steps of this, which spares the peer's, and QUIC's keepalives
+	hubPeers       = 64
+	idleDeadAfter  = 25 * time.Second
+	minLimit       = time.Second      // for both settings; a peer that takes in a body speaks only every 400 ms
+	maxDeadAfter   = 30 * time.Second // QUIC itself gives up then
+	raisedHalfLife = time.Minute      // of a limit that a false verdict has raised
+	rttMemory      = 10 * time.Second // a sample that comes later starts a new estimate
+	intakeMemory   = time.Second      // how long one sign of a body on its way counts
+	minPatience    = time.Second
+	maxPatience    = 30 * time.Second
 )
 
 // Files.

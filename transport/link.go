@@ -33,6 +33,9 @@ type Link struct {
 	dialled []endpoint // how we reached the peer; empty if it dialled us
 	opened  time.Time
 
+	alternatives []endpoint    // all that the dial had to choose from
+	outranked    chan struct{} // a better link to the peer has come up
+
 	ctx      context.Context // ends with the link
 	cancel   context.CancelFunc
 	tasks    sync.WaitGroup // every goroutine but run
@@ -65,6 +68,7 @@ type Link struct {
 func newLink(h *Host, c conn, dialled []endpoint) *Link {
 	l := &Link{
 		host: h, conn: c, peer: c.RemotePeer(), dialled: dialled, opened: time.Now(),
+		outranked: make(chan struct{}, 1),
 		ready:     make(chan struct{}),
 		hungUp:    make(chan struct{}),
 		allowance: rate.NewLimiter(strangerRate, strangerBurst),
@@ -75,6 +79,8 @@ func newLink(h *Host, c conn, dialled []endpoint) *Link {
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.remote, _ = endpointOf(c.RemoteMultiaddr())
 	l.circuit, _ = c.(*circuit)
+	l.seedRTT()
+	l.raised.Store(new(h.history.of(l.peer).raised))
 	l.wanted.Store(len(dialled) > 0 || h.keeps(l.peer))
 	l.hasControl.Store(len(dialled) > 0)
 	return l
@@ -159,18 +165,18 @@ func (l *Link) run() {
 		l.tasks.Go(l.openControl)
 	}
 	if l.awaitHello() {
-		if l.Relayed() && !l.host.config.StayRelayed {
-			l.tasks.Go(l.goDirect)
+		if l.upgradable() {
+			l.tasks.Go(l.upgrade)
 		}
 		l.keepWatch()
 	}
 	<-l.Done()
 	if l.linger > 0 && l.hasControl.Load() {
-		// A write is not a delivery. A peer hangs up when it has read the control
-		// stream to its end (L7), and that is.
+		// Wait for the peer to close the connection, which shows that it has read
+		// everything we wrote (L7).
 		select {
 		case <-l.hungUp:
-		case <-time.After(l.linger):
+		case <-time.After(max(l.linger, 2*l.RTT())):
 		}
 	}
 	_ = l.conn.Close()

@@ -28,17 +28,21 @@ type pulse struct {
 	intake         atomicDuration // the last piece of an unfinished frame
 	reassured      atomicDuration // our last unprompted PONG, or the start of the intake
 	unanswered     atomicDuration // the first whole frame of a call since our last write
+	forwarded      atomicDuration // the last byte on a stream of libp2p's, such as a circuit
+	measured       atomicDuration // the last sample of the round trip
 	uploadingUntil atomicDuration
 
 	stamp          atomic.Uint64
+	baseRTT        atomicDuration // in the handshake, when no queue had built up
 	rtt, deviation atomicDuration
+	raised         atomic.Pointer[raisedLimit]
 
 	pinging sync.Mutex                    // guards pings, and changes to rtt and deviation
 	pings   map[chan time.Duration]uint64 // callers of Ping, and their nonces
 }
 
 // Hold says that a call waits on the link, until the matching Release. A held
-// link that stays silent for 1.8 s is closed.
+// link that stays silent for DeadAfter is closed.
 func (l *Link) Hold() {
 	if l.holds.Add(1) == 1 && !l.alert.Load() {
 		signal(l.held)
@@ -47,6 +51,14 @@ func (l *Link) Hold() {
 
 // Release undoes one Hold.
 func (l *Link) Release() { l.holds.Add(-1) }
+
+// DeadAfter is how long the link may stay silent while it is held. It is at least
+// Config.DeadAfter. On a slow path it is the time for a probe to be lost twice and
+// then answered, and it doubles for a while after each false verdict (P3).
+func (l *Link) DeadAfter() time.Duration {
+	measured := protocol.DefaultPingInterval + 3*l.rtt.get() + 4*l.deviation.get()
+	return max(l.host.config.DeadAfter, min(measured, maxDeadAfter), l.raised.Load().now())
+}
 
 // Suspect reports whether the answer to a probe is overdue.
 func (l *Link) Suspect() bool {
@@ -103,9 +115,10 @@ func (l *Link) check(w *watch, why cause) error {
 		why = holding
 	}
 	heard, now := l.heard.get(), l.now()
-	w.refresh, w.ponged = l.refreshInterval(), l.ponged.get()
+	w.refresh, w.ponged, w.deadAfter = l.refreshInterval(), l.ponged.get(), l.DeadAfter()
 	switch w.step(now, heard, why) {
 	case dead:
+		l.host.history.fellSilent(l.peer, silence{l.Hello().Liveness.Instance, l.remote.host, l.opened.Add(heard), w.deadAfter})
 		return errorf(protocol.Unreachable, "silent for %v", (now - heard).Round(100*time.Millisecond))
 	case probe:
 		if l.asked.get() <= heard {
@@ -116,8 +129,10 @@ func (l *Link) check(w *watch, why cause) error {
 	}
 	l.alert.Store(w.alert)
 	if why == idling && l.isStranger() {
-		if w.due = min(w.due, l.active.get()+strangerIdle); w.due <= now {
-			return errorf(protocol.Unreachable, "dropped a stranger that was idle for %v", strangerIdle)
+		limit := max(strangerIdle, keepInterval+w.deadAfter)
+		w.due = min(w.due, l.active.get()+limit)
+		if w.due <= now {
+			return errorf(protocol.Unreachable, "dropped a stranger that was idle for %v", limit.Round(time.Second))
 		}
 	}
 	return nil
@@ -131,7 +146,7 @@ func (l *Link) hear(midFrame bool) {
 	if !midFrame {
 		return
 	}
-	if last := l.intake.get(); last == 0 || now-last > protocol.DefaultDeadAfter {
+	if last := l.intake.get(); last == 0 || now-last > l.DeadAfter() {
 		l.reassured.set(now)
 	}
 	l.intake.set(now)

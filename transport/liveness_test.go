@@ -92,7 +92,7 @@ func TestHubPingsItsIdleLinksTogether(t *testing.T) {
 }
 
 func TestAfterItsOwnPauseANodeProbesBeforeItJudges(t *testing.T) {
-	w := watch{refresh: protocol.DefaultIdleInterval}
+	w := watch{refresh: protocol.DefaultIdleInterval, deadAfter: protocol.DefaultDeadAfter}
 	w.step(0, 0, holding)
 	if w.step(w.due, 0, holding) != probe {
 		t.Fatal("no probe of a silent link")

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/quic-go/quic-go"
+
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -30,6 +32,15 @@ func (l *Link) Ping(ctx context.Context) (time.Duration, error) {
 		delete(l.pings, answer)
 		return 0, ctx.Err()
 	}
+}
+
+// verify pings the peer, and reports whether the link is still open once the peer
+// has answered or has had its time.
+func (l *Link) verify(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, l.DeadAfter()+protocol.DefaultPingInterval)
+	defer cancel()
+	_, _ = l.Ping(ctx) // A link that is only busy may answer later.
+	return l.Err() == nil
 }
 
 // RTT is the smoothed round-trip time.
@@ -73,13 +84,17 @@ func (l *Link) ping(nonce uint64) {
 func (l *Link) onPing(f *protocol.Ping) {
 	l.noteStamp(f.Stamp)
 	l.ponged.set(l.now())
+	if l.host.relay != nil {
+		l.announceMove()
+	}
 	l.Post(&protocol.Pong{Nonce: f.Nonce, Stamp: l.newStamp()})
 }
 
 func (l *Link) onPong(f *protocol.Pong) {
 	l.noteStamp(f.Stamp)
 	if f.Nonce == 0 {
-		l.uploadingUntil.set(l.now() + intakeMemory)
+		// On a long path a body, and so these signs of it, come in bursts a round trip apart.
+		l.uploadingUntil.set(l.now() + max(intakeMemory, 2*l.baseRTT.get()))
 		return
 	}
 	now := l.newNonce()
@@ -98,10 +113,29 @@ func (l *Link) onPong(f *protocol.Pong) {
 	}
 }
 
-// measure smooths round trips as RFC 6298 does.
+// seedRTT takes the first estimate from the handshake.
+func (l *Link) seedRTT() {
+	var sample time.Duration
+	var qc *quic.Conn
+	if c, ok := l.conn.(upgraded); ok {
+		sample = c.rtt
+	} else if l.Relayed() {
+		sample = l.circuit.rtt
+	} else if l.conn.As(&qc) {
+		sample = qc.ConnectionStats().SmoothedRTT
+	}
+	l.baseRTT.set(sample)
+	l.rtt.set(sample)
+	l.deviation.set(sample / 2)
+}
+
+// measure smooths round trips as RFC 6298 does. An idle or streaming link is pinged
+// rarely, and would otherwise remember one slow answer for minutes.
 func (l *Link) measure(sample time.Duration) {
 	rtt, deviation := l.rtt.get(), l.deviation.get()
-	if rtt == 0 {
+	now, last := l.now(), l.measured.get()
+	l.measured.set(now)
+	if now-last > rttMemory+rtt {
 		l.rtt.set(sample)
 		l.deviation.set(sample / 2)
 		return

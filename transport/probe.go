@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Path is one way to a peer, and what came of trying it.
@@ -19,14 +20,15 @@ type Path struct {
 // PathKind is what carries a path.
 type PathKind int
 
-// The kinds of path.
+// The kinds of path, the best first.
 const (
 	OverQUIC PathKind = iota
 	OverTCP
 	OverRelay
 )
 
-// Probe tries every way to a's peer that Link would, each to its end, for about 3 s.
+// Probe tries every way to a's peer that Link would, each to its end. A silent
+// one takes up to 10 s, or longer if the path has proved slow.
 func (h *Host) Probe(ctx context.Context, a Address) []Path {
 	var d dial
 	d.add(h.waysTo(a))
@@ -44,20 +46,25 @@ func (h *Host) probeAll(ctx context.Context, targets []target, id PeerID) []Path
 }
 
 func (h *Host) probe(ctx context.Context, t target, id PeerID) []Path {
-	a := h.try(ctx, t, id)
-	if len(a.resolved) > 0 {
-		return h.probeAll(ctx, a.next(), id)
+	limited, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		// A slow answer raises the limit meanwhile.
+		for left := time.Duration(1); left > 0 && sleep(limited, left); {
+			left = h.firstAnswerLimit(id) - time.Since(t.begun)
+		}
+		cancel(noAnswer(time.Since(t.begun)))
+	}()
+	o := h.try(limited, t, id)
+	if len(o.resolved) > 0 {
+		return h.probeAll(ctx, t.resolvedTo(o.resolved), id)
 	}
-	if a.conn != nil {
-		_ = a.conn.Close()
+	if o.conn != nil {
+		_ = o.conn.Close()
+	} else if limited.Err() != nil {
+		o.err = explain(context.Cause(limited), time.Since(t.begun))
 	}
-	path := Path{Addr: t.String(), Err: a.err}
-	if t.at.relayed() {
-		path.Kind = OverRelay
-	} else if t.at.tcp {
-		path.Kind = OverTCP
-	}
-	return []Path{path}
+	return []Path{{Addr: t.String(), Kind: t.at.kind(), Err: o.err}}
 }
 
 // TryListen reports why a host could not listen at these addresses now.

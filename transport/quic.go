@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	libp2p "github.com/libp2p/go-libp2p/core/transport"
 	libp2pquic "github.com/libp2p/go-libp2p/p2p/transport/quic"
@@ -17,15 +18,17 @@ import (
 // can, so that the peer sees an address at which it can dial back.
 type quicCarrier struct {
 	network Network
-	sockets []net.PacketConn // where we listen
+	// handshakeIdle is how long a dial goes on without an answer.
+	handshakeIdle time.Duration
+	sockets       []net.PacketConn // where we listen
 	// libp2p binds the wildcard address to dial when it has no listener that
 	// fits. Such dials to this machine go through near, which binds loopback.
 	main, near libp2p.Transport
 	managers   []*quicreuse.ConnManager
 }
 
-func newQUICCarrier(identity *Identity, network Network, sockets []net.PacketConn) (*quicCarrier, error) {
-	q := &quicCarrier{network: network, sockets: sockets}
+func newQUICCarrier(identity *Identity, network Network, sockets []net.PacketConn, dialTimeout time.Duration) (*quicCarrier, error) {
+	q := &quicCarrier{network: network, sockets: sockets, handshakeIdle: 2 * max(dialTimeout, defaultDialTimeout)}
 	var mainErr, nearErr error
 	q.main, mainErr = q.newTransport(identity, q.bind)
 	q.near, nearErr = q.newTransport(identity, q.bindLoopback)
@@ -50,6 +53,7 @@ func (q *quicCarrier) newTransport(identity *Identity, bind func(string, *net.UD
 	if err != nil {
 		return nil, err
 	}
+	manager.ClientConfig().HandshakeIdleTimeout = q.handshakeIdle
 	q.managers = append(q.managers, manager)
 	return libp2pquic.NewTransport(identity.key, manager, nil, nil, new(budgets))
 }

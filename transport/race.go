@@ -3,128 +3,95 @@ package transport
 import (
 	"context"
 	"errors"
-	"net"
+	"fmt"
 	"slices"
 	"time"
-
-	"github.com/libp2p/go-libp2p/core/sec"
 
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // race tries a dial's addresses with staggered starts until one is authenticated:
 // QUIC, then relays, then TCP. It belongs to the dial's goroutine.
+//
+// An attempt that outlasts the dial limit is overdue. It counts as failed, so that
+// callers hear of a dead peer quickly, but it goes on: on a path that is only slow
+// it still wins, and the limit then grows to fit.
 type race struct {
 	host     *Host
 	dial     *dial
 	queue    []target
-	results  chan attempt
+	running  []*attempt // oldest first
+	results  chan *attempt
 	failures []failure
 }
 
-// target is an address as it was given, and as it is tried once it is resolved.
-type target struct {
-	given, at endpoint
-	deadline  time.Time
-	relayAt   []endpoint // all the addresses of at's relay, which is tried only once
-}
-
-// targetsOf puts endpoints in the order in which to try them.
-func targetsOf(endpoints []endpoint) (quic, later []target) {
-	var relayed, tcp []target
-	for _, e := range endpoints {
-		t := target{given: e, at: e, deadline: time.Now().Add(dialTimeout)}
-		switch {
-		case e.relayed():
-			i := slices.IndexFunc(relayed, func(t target) bool { return t.at.relay == e.relay })
-			if i < 0 {
-				i, relayed = len(relayed), append(relayed, t)
-			}
-			relayed[i].relayAt = append(relayed[i].relayAt, e.through(""))
-		case e.tcp:
-			tcp = append(tcp, t)
-		default:
-			quic = append(quic, t)
-		}
-	}
-	return quic, append(relayed, tcp...)
-}
-
-func (t target) String() string {
-	if t.given == onLAN {
-		return t.at.String()
-	}
-	if t.given != t.at {
-		return t.given.String() + " (" + t.at.host + ")"
-	}
-	return t.at.String()
-}
-
-// attempt is the result of trying a target: a connection, its IP addresses or an error.
-type attempt struct {
-	target
-	conn     conn
-	resolved []endpoint
-	err      error
-}
-
-// next are the targets for the addresses that a name resolved to.
-func (a attempt) next() []target {
-	var targets []target
-	for _, e := range a.resolved {
-		targets = append(targets, target{given: a.given, at: e, deadline: a.deadline})
-	}
-	return targets
-}
-
-func (r *race) run() (won attempt, ok bool) {
-	ctx, cancel := context.WithCancel(r.host.ctx)
+// run returns the first attempt that connects. It returns nil when no attempt is
+// left, or the dial has been cancelled.
+func (r *race) run() *attempt {
+	ctx, cancel := context.WithCancel(r.dial.ctx)
 	defer cancel()
-	r.results = make(chan attempt)
+	r.results, r.queue, r.running = make(chan *attempt), nil, nil
 	var next <-chan time.Time
 	r.takeFresh()
-	for running, due := 0, true; running > 0 || len(r.queue) > 0; {
-		if len(r.queue) > 0 && (due || running == 0) {
+	for due := true; ; {
+		if len(r.queue) > 0 && (due || r.nextOverdue() == nil) {
 			next, due = time.After(r.launch(ctx)), false
-			running++
+		}
+		overdue := r.nextOverdue()
+		if overdue == nil && len(r.queue) > 0 {
+			continue
+		}
+		if overdue == nil && r.concede() {
+			return nil
 		}
 		select {
 		case <-next:
 			due = true
+		case <-overdue:
+			r.markOverdue()
 		case <-r.dial.more:
 			due = r.takeFresh() || due
 		case a := <-r.results:
 			if a.conn != nil {
-				return a, true
+				return a
 			}
-			running--
 			due = r.note(a) || due
-		case <-r.dial.done:
-			return attempt{}, false
 		case <-ctx.Done():
-			return attempt{}, false
+			return nil
 		}
 	}
-	return attempt{}, false
 }
 
 // takeFresh queues the addresses that waiters have brought, ahead of the rest.
 func (r *race) takeFresh() bool {
 	r.host.mu.Lock()
-	fresh := r.dial.fresh
+	fresh, start := r.dial.fresh, r.dial.start
 	r.dial.fresh = nil
 	r.host.mu.Unlock()
+	sleep(r.dial.ctx, time.Until(start))
 	quic, later := targetsOf(fresh)
-	r.queue = slices.Concat(quic, r.queue, later)
+	r.enqueue(quic, later)
 	return len(fresh) > 0
+}
+
+func (r *race) enqueue(first, last []target) {
+	r.queue = slices.DeleteFunc(slices.Concat(first, r.queue, last), func(t target) bool {
+		return t.at.kind() > r.dial.worst
+	})
 }
 
 // launch starts the first target of the queue, and returns its head start.
 func (r *race) launch(ctx context.Context) time.Duration {
-	t, results := r.queue[0], r.results
+	a, results := &attempt{target: r.queue[0]}, r.results
 	r.queue = r.queue[1:]
+	r.makeRoom(a.at)
+	r.running = append(r.running, a)
+	tryCtx, cancel := context.WithCancel(ctx)
+	a.cancel = cancel
+	t := a.target // The race may change a's.
 	r.host.tasks.Go(func() {
-		a := r.host.try(ctx, t, r.dial.peer)
+		defer cancel()
+		a.outcome = r.host.try(tryCtx, t, r.dial.peer)
 		select {
 		case results <- a:
 		case <-ctx.Done():
@@ -133,28 +100,84 @@ func (r *race) launch(ctx context.Context) time.Duration {
 			}
 		}
 	})
-	if !t.at.tcp && len(r.queue) > 0 && r.queue[0].at.tcp && !r.queue[0].at.relayed() {
+	if !t.at.tcp && len(r.queue) > 0 && r.queue[0].at.kind() == OverTCP {
 		return fallbackDelay
 	}
 	return attemptGap
 }
 
+// makeRoom leaves at most maxOverdue overdue attempts at one address. The oldest
+// stay, because on a slow path they are the nearest to success.
+func (r *race) makeRoom(at endpoint) {
+	kept := 0
+	for _, a := range r.running {
+		if a.overdue && a.at == at {
+			if kept++; kept > maxOverdue {
+				a.cancel()
+			}
+		}
+	}
+}
+
+// nextOverdue fires when an attempt becomes overdue. It is nil if all are.
+func (r *race) nextOverdue() <-chan time.Time {
+	i := slices.IndexFunc(r.running, func(a *attempt) bool { return !a.overdue })
+	if i < 0 {
+		return nil
+	}
+	return time.After(time.Until(r.running[i].begun.Add(r.host.dialLimit(r.dial.peer))))
+}
+
+// markOverdue reads the limit afresh, since a slow answer may have raised it.
+func (r *race) markOverdue() {
+	limit := r.host.dialLimit(r.dial.peer)
+	for _, a := range r.running {
+		if a.overdue || time.Since(a.begun) < limit {
+			continue
+		}
+		a.overdue = true
+		err := noAnswer(limit)
+		if a.at.relayed() && r.host.serving(a.at.relay) == nil {
+			err = fmt.Errorf("%w: %w", ErrRelayDown, err)
+		}
+		r.failures = append(r.failures, failure{a.target, err})
+	}
+}
+
 // note records an attempt that gave no connection, and reports whether it queued more.
-func (r *race) note(a attempt) bool {
-	r.queue = append(a.next(), r.queue...)
-	if a.err != nil {
+func (r *race) note(a *attempt) bool {
+	r.running = without(r.running, a)
+	r.enqueue(a.resolvedTo(a.resolved), nil)
+	wrongPeer := errors.Is(a.err, protocol.WrongPeer)
+	if a.err != nil && (!a.overdue || wrongPeer) {
 		r.failures = append(r.failures, failure{a.target, a.err})
 	}
-	if errors.Is(a.err, protocol.WrongPeer) {
+	if wrongPeer {
 		r.queue = slices.DeleteFunc(r.queue, func(t target) bool { return t.given == a.given.twin() })
 	}
 	return len(a.resolved) > 0
 }
 
+// concede tells the waiters that every address has failed, unless one of them has
+// just brought another. It reports whether the race is over.
+func (r *race) concede() bool {
+	r.host.mu.Lock()
+	defer r.host.mu.Unlock()
+	if len(r.dial.fresh) > 0 {
+		return false
+	}
+	r.dial.endRound(nil, r.failures)
+	r.failures = nil
+	if len(r.running) == 0 {
+		r.dial.cancel()
+	}
+	return len(r.running) == 0
+}
+
 // greet makes a link of the winning connection. Nothing cancels it, not even an
 // inbound link: the peer may already be using this one, and two peers that each
 // dropped their own would be left with none.
-func (r *race) greet(won attempt) *Link {
+func (r *race) greet(won *attempt) *Link {
 	r.host.mu.RLock()
 	known := slices.Clone(r.dial.known)
 	r.host.mu.RUnlock()
@@ -164,10 +187,9 @@ func (r *race) greet(won attempt) *Link {
 	} else if slices.Contains(known, won.given.twin()) {
 		dialled = append(dialled, won.given.twin())
 	}
-	if c, ok := won.conn.(*circuit); ok {
-		c.others = known
-	}
-	l := r.host.open(won.conn, dialled)
+	l := newLink(r.host, won.conn, dialled)
+	l.alternatives = known
+	l.start()
 	select {
 	case <-l.ready:
 		return l
@@ -175,38 +197,4 @@ func (r *race) greet(won attempt) *Link {
 		r.failures = append(r.failures, failure{won.target, l.Err()})
 		return nil
 	}
-}
-
-func (h *Host) try(ctx context.Context, t target, id PeerID) attempt {
-	ctx, cancel := context.WithDeadline(ctx, t.deadline)
-	defer cancel()
-	a := attempt{target: t}
-	switch {
-	case t.at == onLAN:
-		a.resolved, a.err = h.lan.find(ctx, id)
-	case t.at.relayed():
-		a.conn, a.err = h.dialCircuit(ctx, Address{t.at.relay, toMultiaddrs(t.relayAt)}, id)
-	case !t.at.ip().IsValid():
-		a.resolved, a.err = resolve(ctx, h.config.Network, t.at)
-	case t.at.tcp:
-		a.conn, a.err = h.tcp.dial(ctx, t.at, id)
-	default:
-		a.conn, a.err = h.quic.dial(ctx, t.at, id)
-	}
-	a.err = explain(a.err)
-	return a
-}
-
-// explain words the common failures of a dial for a person.
-func explain(err error) error {
-	if mismatch, ok := errors.AsType[sec.ErrPeerIDMismatch](err); ok {
-		return errorf(protocol.WrongPeer, "the peer there is %s", mismatch.Actual)
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return errorf(protocol.Unreachable, "no answer in %v", dialTimeout)
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Err
-	}
-	return err
 }

@@ -211,7 +211,7 @@ func TestKeptLinkLetsTheHubCallByIDAlone(t *testing.T) {
 		time.Sleep(time.Minute)
 		hub = w.start(ipC, as(hub))
 		w.SetName("hub.example", ipC)
-		w.takes(0, maxRedialPause+dialTimeout, func() { <-hub.linked })
+		w.takes(0, maxRedialPause+defaultDialTimeout, func() { <-hub.linked })
 		settle()
 		hub.find(spoke)
 	})

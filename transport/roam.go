@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"context"
 	"net/netip"
 	"slices"
 	"sync"
@@ -21,7 +20,7 @@ func (h *Host) roam(ips []netip.Addr) {
 		if h.lan != nil {
 			h.lan.restart()
 		}
-		h.pingAll()
+		h.verifyAll()
 		h.Reconnect()
 	}
 }
@@ -34,13 +33,16 @@ func (h *Host) localIPs() []netip.Addr {
 	return ips
 }
 
-// pingAll returns when every link has answered or been closed as dead.
-func (h *Host) pingAll() {
-	ctx, cancel := context.WithTimeout(h.ctx, dialTimeout)
-	defer cancel()
+// verifyAll returns when every link has answered or been closed as dead. The peer
+// of a dead link is dialled at once, without waiting for those on slower paths.
+func (h *Host) verifyAll() {
 	var pings sync.WaitGroup
 	for _, l := range h.Links() {
-		pings.Go(func() { _, _ = l.Ping(ctx) })
+		pings.Go(func() {
+			if !l.verify(h.ctx) {
+				h.Reconnect()
+			}
+		})
 	}
 	pings.Wait()
 }

@@ -21,7 +21,7 @@ type peerLinks struct {
 func (p *peerLinks) chooseBest() {
 	p.best = nil
 	for _, l := range p.linked {
-		if l.serves() && (p.best == nil || p.best.Relayed() || !l.Relayed()) {
+		if l.serves() && (p.best == nil || l.kind() <= p.best.kind()) {
 			p.best = l
 		}
 	}
@@ -96,15 +96,20 @@ func (h *Host) Links() []*Link {
 // which we reached it, if we did. The link is closed if there is no room for it.
 func (h *Host) open(c conn, dialled []endpoint) *Link {
 	l := newLink(h, c, dialled)
+	l.start()
+	return l
+}
+
+func (l *Link) start() {
+	h := l.host
 	if err := h.enter(l); err != nil {
 		l.Close(err)
 	}
 	l.reviewTrust()
-	if b, ok := c.Scope().(*budget); ok {
+	if b, ok := l.conn.Scope().(*budget); ok {
 		b.link.Store(l)
 	}
 	h.tasks.Go(l.run)
-	return l
 }
 
 func (h *Host) enter(l *Link) error {
@@ -136,14 +141,14 @@ func (h *Host) publish(l *Link) {
 	if l.serves() {
 		p.doubt()
 		if d := h.dials[l.peer]; d != nil {
-			d.finish(l)
+			d.finish(l, nil)
 		}
 	}
 	p.greeting, p.linked = without(p.greeting, l), append(p.linked, l)
 	p.chooseBest()
 	for _, other := range p.linked {
-		if other.Relayed() && len(other.dialled) > 0 && p.best == l && !l.Relayed() {
-			signal(other.circuit.rivalled)
+		if len(other.dialled) > 0 && p.best == l && l.kind() < other.kind() {
+			signal(other.outranked)
 		}
 	}
 }

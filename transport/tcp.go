@@ -20,7 +20,6 @@ import (
 // tcpCarrier makes libp2p connections out of TLS and yamux, on TCP or on a
 // relay's circuit.
 type tcpCarrier struct {
-	network  Network
 	upgrader libp2p.Upgrader
 	// handshakes are the inbound ones under way. A new one ends the oldest when
 	// there are too many, so idle sockets cannot keep anyone out.
@@ -28,7 +27,7 @@ type tcpCarrier struct {
 	buffers    *sync.Pool
 }
 
-func newTCPCarrier(identity *Identity, network Network, buffers *sync.Pool) (*tcpCarrier, error) {
+func newTCPCarrier(identity *Identity, buffers *sync.Pool) (*tcpCarrier, error) {
 	muxers := []upgrader.StreamMuxer{{ID: yamux.ID, Muxer: newMuxer()}}
 	security, err := libp2ptls.New(libp2ptls.ID, identity.key, muxers)
 	if err != nil {
@@ -39,7 +38,7 @@ func newTCPCarrier(identity *Identity, network Network, buffers *sync.Pool) (*tc
 		return nil, err
 	}
 	handshakes, err := lru.NewWithEvict(maxTCPHandshakes, func(_ net.Conn, cancel context.CancelFunc) { cancel() })
-	return &tcpCarrier{network, up, handshakes, buffers}, err
+	return &tcpCarrier{up, handshakes, buffers}, err
 }
 
 func newMuxer() *yamux.Transport {
@@ -54,24 +53,31 @@ func newMuxer() *yamux.Transport {
 	return &muxer
 }
 
-func (t *tcpCarrier) dial(ctx context.Context, e endpoint, id PeerID) (conn, error) {
-	raw, err := t.network.DialTCP(ctx, e.addrPort())
+// upgraded is a connection with TLS and yamux.
+type upgraded struct {
+	conn
+	rtt time.Duration // as the handshake showed it
+}
+
+// dial authenticates an outbound connection.
+func (t *tcpCarrier) dial(ctx context.Context, raw net.Conn, id PeerID) (conn, error) {
+	c, err := t.upgrade(ctx, raw, network.DirOutbound, id)
 	if err != nil {
 		return nil, err
 	}
-	return t.upgrade(ctx, raw, network.DirOutbound, id)
+	return c, nil
 }
 
 // accept authenticates an inbound connection.
-func (t *tcpCarrier) accept(ctx context.Context, raw net.Conn) (conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, acceptTimeout)
+func (t *tcpCarrier) accept(ctx context.Context, raw net.Conn) (upgraded, error) {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	t.handshakes.Add(raw, cancel)
 	defer t.handshakes.Remove(raw)
 	return t.upgrade(ctx, raw, network.DirInbound, "")
 }
 
-func (t *tcpCarrier) upgrade(ctx context.Context, raw net.Conn, dir network.Direction, id PeerID) (conn, error) {
+func (t *tcpCarrier) upgrade(ctx context.Context, raw net.Conn, dir network.Direction, id PeerID) (upgraded, error) {
 	if _, ok := raw.(*net.TCPConn); ok {
 		raw = newGatherer(raw, t.buffers)
 	}
@@ -79,8 +85,10 @@ func (t *tcpCarrier) upgrade(ctx context.Context, raw net.Conn, dir network.Dire
 	if !ok {
 		var err error
 		if wrapped, err = manet.WrapNetConn(raw); err != nil {
-			return nil, errors.Join(err, raw.Close())
+			return upgraded{}, errors.Join(err, raw.Close())
 		}
 	}
-	return t.upgrader.Upgrade(ctx, nil, wrapped, dir, id, new(budget))
+	begun := time.Now()
+	c, err := t.upgrader.Upgrade(ctx, nil, wrapped, dir, id, new(budget))
+	return upgraded{c, time.Since(begun) / upgradeTrips}, err
 }

@@ -9,13 +9,14 @@ import (
 // watch decides when to probe a link and when to give up on it (P3). It has no
 // clock: every time is the link's age.
 type watch struct {
-	refresh time.Duration // the longest gap between the stamps that we send
-	phase   time.Duration // the host's age when the link opened
-	ponged  time.Duration // our last PONG, which carried one
-	alert   bool          // the quick timing applies
-	since   time.Duration // silence before this is not held against the peer
-	probed  time.Duration
-	due     time.Duration // when to step next
+	refresh   time.Duration // the longest gap between the stamps that we send
+	deadAfter time.Duration // the silence that a held link may keep
+	phase     time.Duration // the host's age when the link opened
+	ponged    time.Duration // our last PONG, which carried one
+	alert     bool          // the quick timing applies
+	since     time.Duration // silence before this is not held against the peer
+	probed    time.Duration
+	due       time.Duration // when to step next
 }
 
 // cause is why a watch is stepped.
@@ -48,9 +49,9 @@ func (w *watch) step(now, heard time.Duration, why cause) verdict {
 	w.alert = alert
 
 	// An idle link needs only one side's PINGs. Calls need round trips of our own.
-	interval, deadAfter, ponged := protocol.DefaultIdleInterval, idleDeadAfter, w.ponged
+	interval, deadAfter, ponged := protocol.DefaultIdleInterval, max(idleDeadAfter, protocol.DefaultIdleInterval+w.deadAfter), w.ponged
 	if alert {
-		interval, deadAfter, ponged = protocol.DefaultPingInterval, protocol.DefaultDeadAfter, 0
+		interval, deadAfter, ponged = protocol.DefaultPingInterval, w.deadAfter, 0
 	}
 	deadline := max(heard, w.since) + deadAfter
 	if now >= deadline {

@@ -33,8 +33,10 @@ func plainHello() []byte { return encode(&protocol.Hello{Version: protocol.Versi
 // rawConn connects to p without making a link, so that a test writes the bytes.
 func (w world) rawConn(p *process) conn {
 	h, e := w.start(ipC, callerOnly), endpointsOf(p.address().Addrs)[0]
-	c, err := h.tcp.dial(w.Context(), e, p.ID())
-	if err != nil {
+	var c conn
+	if raw, err := h.config.Network.DialTCP(w.Context(), e.addrPort()); err == nil {
+		c = must(h.tcp.dial(w.Context(), raw, p.ID()))
+	} else {
 		c = must(h.quic.dial(w.Context(), e, p.ID()))
 	}
 	w.Cleanup(func() { _ = c.Close() })

@@ -16,6 +16,8 @@ type document struct {
 	StayRelayed bool     `toml:"stay_relayed"`
 	Relay       bool     `toml:"relay"`
 	LAN         bool     `toml:"lan"`
+	DeadAfter   any      `toml:"dead_after"`
+	DialTimeout any      `toml:"dial_timeout"`
 
 	Peers      map[string]string    `toml:"peers"`
 	Groups     map[string]group     `toml:"groups"`

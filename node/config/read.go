@@ -58,6 +58,10 @@ func (r *reader) readPeers() {
 func (r *reader) readNetwork() {
 	doc, cfg := &r.doc, &r.file.Node
 	cfg.StayRelayed, cfg.Relay, cfg.LAN = doc.StayRelayed, doc.Relay, doc.LAN
+	cfg.DeadAfter = r.duration(key{"dead_after"}, doc.DeadAfter)
+	r.check(key{"dead_after"}, transport.CheckDeadAfter(cfg.DeadAfter))
+	cfg.DialTimeout = r.duration(key{"dial_timeout"}, doc.DialTimeout)
+	r.check(key{"dial_timeout"}, transport.CheckDialTimeout(cfg.DialTimeout))
 	for i, addr := range doc.Announce {
 		cfg.Announce = append(cfg.Announce, strings.TrimSpace(addr))
 		r.check(key{"announce", i}, transport.CheckAnnounce(cfg.Announce[i]))

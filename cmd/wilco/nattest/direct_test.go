@@ -19,6 +19,20 @@ func TestCallsWorkOverTCPWithUDPDropped(t *testing.T) {
 	a.start("doctor", b.addr()).want(1, "PROBLEM +UDP is blocked")
 }
 
+func TestRunningCallMovesFromTCPToQUIC(t *testing.T) {
+	internet := newInternet(t)
+	a, b := internet.plug().agent(), internet.plug().agent()
+	b.dropUDP()
+	b.serve("--allow", a.id)
+	caller := a.serve()
+	call := a.beginSlow(b.addr())
+	a.awaitPing(b.id, "pong from tcp ")
+	b.nft("delete table inet firewall")
+	caller.await(`link closed.*addr="tcp .*a better link took its place`)
+	a.awaitPing(b.id, "pong from quic ")
+	b.endSlow(call)
+}
+
 func TestCallSurvivesAChangeOfAddress(t *testing.T) {
 	for _, mover := range []string{"caller", "receiver"} {
 		t.Run(mover, func(t *testing.T) {

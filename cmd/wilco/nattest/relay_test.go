@@ -86,6 +86,20 @@ func TestCallSurvivesBothEndsMovingAtOnce(t *testing.T) {
 	m.b.endSlow(call)
 }
 
+// The links to the relay, and so the relayed link, outlive the move. Nothing but a
+// ping then gives the relay cause to say where it sees each end now.
+func TestRelayedLinkGoesDirectFromWhereItsEndsHaveMoved(t *testing.T) {
+	m := newMeeting(t, punchable)
+	m.homeA.router.sh("ip route add blackhole %s", m.homeB.router.ip)
+	m.b.serveVia(m.r, "--allow", m.a.id)
+	m.a.serveVia(m.r)
+	m.a.awaitPing(m.b.id, "relayed")
+	// Only the routers move, so that no write fails on either host.
+	m.homeA.router.moveTo(m.internet.nextIP())
+	m.homeB.router.moveTo(m.internet.nextIP())
+	m.a.awaitPing(m.b.id, "pong from quic "+m.homeB.router.ip)
+}
+
 func TestPeersAreReachableWithin10sOfTheRelaysReturn(t *testing.T) {
 	m := newMeeting(t, unpunchable)
 	server := m.b.serveVia(m.r, "--allow", m.a.id)

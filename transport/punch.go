@@ -5,72 +5,14 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
 	"github.com/libp2p/go-libp2p/p2p/protocol/identify"
 	ma "github.com/multiformats/go-multiaddr"
-
-	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// Superseded reports whether l is relayed, and Host.Link now returns a direct link
-// to the same ledger. Calls should move there: l closes soon after they have.
-func (l *Link) Superseded() bool {
-	if !l.Relayed() {
-		return false
-	}
-	best := l.host.serving(l.peer)
-	// A direct link that has been silent since l opened may be why l was made.
-	return best != nil && !best.Relayed() && best.Hello().Ledger == l.Hello().Ledger &&
-		best.opened.Add(best.heard.get()).After(l.opened)
-}
-
-// goDirect keeps trying to replace a relayed link. The end that accepted it starts
-// the hole punching, as DCUtR has it. The end that dialled tries the peer's other
-// addresses, and closes the link once it is superseded.
-func (l *Link) goDirect() {
-	dialler, try, wait := len(l.dialled) > 0, l.punch, time.Duration(0)
-	if dialler {
-		try, wait = l.dialDirect, handoverTime
-	}
-	for pause := minDirectPause; ; pause = min(2*pause, maxDirectPause) {
-		select {
-		case <-time.After(wait):
-		case <-l.circuit.rivalled:
-		case <-l.Done():
-			return
-		}
-		if !l.Superseded() && !l.isStranger() {
-			try()
-		}
-		for dialler && l.Superseded() && sleep(l.ctx, handoverTime) {
-			if l.holds.Load() == 0 && l.Superseded() {
-				l.end(errorf(protocol.Unreachable, "a direct link took its place"), nil, flushLinger)
-			}
-		}
-		wait = pause
-	}
-}
-
-// dialDirect races the peer's addresses that need no relay.
-func (l *Link) dialDirect() {
-	l.dialBeside(slices.DeleteFunc(slices.Concat(l.circuit.others, l.host.book.lookup(l.peer)), endpoint.relayed))
-}
-
-// dialBeside tries for another link to l's peer, unless l ends first.
-func (l *Link) dialBeside(at []endpoint) {
-	d := &dial{peer: l.peer, more: make(chan struct{}, 1), done: make(chan struct{})}
-	d.add(at)
-	defer context.AfterFunc(l.ctx, func() { close(d.done) })()
-	r := race{host: l.host, dial: d}
-	if won, ok := r.run(); ok {
-		r.greet(won)
-	}
-}
-
-// observedAt is where l's relay sees our UDP socket. A link to it on TCP cannot
+// observedAt is where l's relay sees our UDP socket now. A link to it on TCP cannot
 // say, and may be on TCP only because a packet was lost, so QUIC is tried again.
 func (l *Link) observedAt() []endpoint {
 	h, relay := l.host, l.circuit.through
@@ -81,13 +23,14 @@ func (l *Link) observedAt() []endpoint {
 		return nil
 	}
 	if best := h.serving(relay.peer); relay.remote.tcp && (best == nil || best.remote.tcp) {
-		relay.dialBeside(slices.DeleteFunc(slices.Concat(relay.dialled, h.book.lookup(relay.peer)), func(e endpoint) bool {
-			return e.tcp || e.relayed()
-		}))
+		relay.dialBeside(slices.Concat(relay.dialled, h.book.lookup(relay.peer)))
 	}
 	if best := h.serving(relay.peer); relay.remote.tcp && best != nil {
 		relay = best
 	}
+	// A QUIC link outlives a change of our address. A relay that has seen one sends
+	// a new HELLO ahead of its PONG.
+	relay.verify(l.ctx)
 	return parseEndpoints([]string{relay.Hello().Observed})
 }
 
@@ -121,7 +64,7 @@ func (l *Link) withPuncher(use func(*holepunch.Service, network.StreamHandler) e
 	f.connect = l.punchAt
 	var unused struct{ identify.IDService } // It is only asked about connections that the facade reports.
 	puncher, err := holepunch.NewService(f, unused, func() []ma.Multiaddr { return slices.Clone(ours) },
-		holepunch.DirectDialTimeout(punchTimeout))
+		holepunch.DirectDialTimeout(max(punchTimeout, 3*l.RTT())))
 	if err != nil {
 		return err
 	}
