@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	joinTimeout = 30 * time.Second
+	// joinTimeout allows for a dial through a relay over slow paths.
+	joinTimeout = time.Minute
 	// lateJoinTimeout is for a ticket that has expired by this node's clock, which may be wrong.
 	lateJoinTimeout = 3 * time.Second
 )

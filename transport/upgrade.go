@@ -67,10 +67,11 @@ func (l *Link) upgrade() {
 	}
 }
 
-// inUse reports whether closing the link would cut a call, a body or a circuit.
+// inUse reports whether closing the link would cut a call of ours or a circuit.
+// Arriving bytes do not count: they may be copies of a stream that has moved.
 func (l *Link) inUse() bool {
 	carriesCircuit := !l.Relayed() && l.forwarded.get() != 0 && l.now()-l.forwarded.get() < idleDeadAfter
-	return l.holds.Load() > 0 || l.Uploading() || l.Downloading() || carriesCircuit
+	return l.holds.Load() > 0 || carriesCircuit
 }
 
 // dialBetter races the peer's addresses that would give a better link. TCP can win

@@ -34,7 +34,7 @@ type pingSummary struct {
 }
 
 func (a *app) pingCommand() *cobra.Command {
-	p := &pinger{app: a, interval: time.Second, timeout: 5 * time.Second}
+	p := &pinger{app: a, interval: time.Second, timeout: time.Minute}
 	cmd := &cobra.Command{
 		Use:               "ping PEER",
 		Short:             "Measure the round trip to a peer, and see whether it trusts this node",
@@ -51,7 +51,7 @@ func (a *app) pingCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.UintVarP(&p.count, "count", "c", 4, "stop after `N` pings; 0 goes on until Ctrl-C")
 	flags.VarP(duration{&p.interval}, "interval", "i", "the time between pings")
-	flags.VarP(duration{&p.timeout}, "timeout", "W", "how long to wait for each answer")
+	flags.VarP(duration{&p.timeout}, "timeout", "W", "the longest wait for each answer; a dead peer is noticed sooner")
 	flags.BoolVar(&p.asJSON, "json", false, "print a line of JSON for each ping, and one for the summary")
 	return cmd
 }

@@ -17,7 +17,8 @@ import (
 
 const (
 	inspectVersion = 1
-	// hopPatience is how long a node has to answer, for each link on the way to it.
+	// hopPatience is how long a node has to answer, for each link on the way to it,
+	// beside the time that round trips take.
 	hopPatience = 2 * time.Second
 	// maxInspections is how many a node answers at once.
 	maxInspections = 16
@@ -112,8 +113,13 @@ func (m *Monitor) send(ctx context.Context, peer string, id node.ID, via []strin
 	if err != nil {
 		return nil, err
 	}
+	var slowest time.Duration
+	for _, l := range m.node.Status().Links {
+		slowest = max(slowest, l.RTT)
+	}
+	timeout := (hopPatience + 3*slowest) * time.Duration(1+len(via))
 	// Denied is denied: it says nothing of the peer's health.
-	return m.node.Call(ctx, peer, node.OpInspect, body, node.WithBreaker(node.Breaker{Off: true}), node.Timeout(hopPatience*time.Duration(1+len(via))))
+	return m.node.Call(ctx, peer, node.OpInspect, body, node.WithBreaker(node.Breaker{Off: true}), node.Timeout(timeout))
 }
 
 func (m *Monitor) report(id node.ID) *report {
