@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/bridge/command"
 	"github.com/wilco-p2p/wilco/node/gateway"
 )
 
@@ -50,6 +50,7 @@ func (s *server) runCommand(cmd *cobra.Command, _ []string) error {
 	if err := fillFromEnv(s.flags); err != nil {
 		return err
 	}
+	defer command.ReapOrphans()()
 	return s.run(cmd.Context())
 }
 
@@ -140,9 +141,9 @@ func (s *server) drain(ctx context.Context) error {
 // childEnv is the environment of the operator's commands, in which wilco means
 // this node. The node's own settings, which may hold secrets, are left out.
 func (s *server) childEnv() []string {
-	own := []string{apiTokenVar, envName("key-file"), envName("config")}
+	own := []string{envName("config")}
 	s.flags.VisitAll(func(f *pflag.Flag) { own = append(own, envName(f.Name)) })
-	vars := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+	vars := slices.DeleteFunc(command.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		return slices.Contains(own, name)
 	})

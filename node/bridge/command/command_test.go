@@ -24,18 +24,19 @@ import (
 type rig struct {
 	*testing.T
 	caller *node.Node
+	server *node.Node
 	dir    string
 }
 
-func serve(t *testing.T, line string) *rig {
+func serve(t *testing.T, line string, opts ...node.OpOption) *rig {
 	t.Helper()
 	r := &rig{T: t, dir: t.TempDir()}
 	log, err := os.Create(filepath.Join(r.dir, "log"))
 	r.must(err)
 	t.Cleanup(func() { log.Close() })
-	server := loopback.Start(t, node.Config{})
-	server.Handle("op", Handler(Config{Line: line, Env: append(os.Environ(), "DIR="+r.dir), Logger: slog.New(slog.NewTextHandler(log, nil))}))
-	r.caller = loopback.Caller(t, server, node.Config{})
+	r.server = loopback.Start(t, node.Config{})
+	r.server.Handle("op", Handler(Config{Line: line, Env: append(os.Environ(), "DIR="+r.dir), Logger: slog.New(slog.NewTextHandler(log, nil))}), opts...)
+	r.caller = loopback.Caller(t, r.server, node.Config{})
 	return r
 }
 
@@ -90,16 +91,6 @@ func TestStderrGoesOnlyToTheLogAndIsEscaped(t *testing.T) {
 	}
 	if log := r.read("log"); !strings.Contains(log, "secret") || !strings.Contains(log, "unfinished") || strings.Contains(log, "\x1b") {
 		t.Errorf("the log has %q", log)
-	}
-}
-
-func TestStatus75IsTryLaterOnlyWithoutOutput(t *testing.T) {
-	serve(t, `mkdir "$DIR/once" && exit 75; printf second`).want(nil, "second")
-
-	r := serve(t, `echo >> "$DIR/starts"; printf partial; exit 75`)
-	_, err := r.caller.Call(t.Context(), "far", "op", nil)
-	if e, _ := errors.AsType[*node.Error](err); e == nil || e.Code != node.ErrFailed || e.Ran != node.RanYes || r.read("starts") != "\n" {
-		t.Errorf("%v, after starts %q", err, r.read("starts"))
 	}
 }
 

@@ -14,7 +14,7 @@ const shellPath = "/bin/sh"
 
 // watchdog leads the group. Its stdin is a pipe that only this process can write
 // to, so its read returns when this process dies, even by kill -9.
-const watchdog = `trap '' TERM HUP INT PIPE; echo; read _; kill -s TERM 0; sleep 1; kill -s KILL 0`
+const watchdog = `trap '' TERM HUP INT PIPE TSTP TTIN TTOU; echo; read _; kill -s TERM 0; sleep 1; kill -s KILL 0`
 
 func shell(line string) *exec.Cmd { return exec.Command(shellPath, "-c", line) }
 
@@ -34,11 +34,28 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 		return nil, err
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: g.leader.Process.Pid}
-	if err := cmd.Start(); err != nil {
+	if tty, err := os.OpenFile("/dev/tty", os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+		defer tty.Close()
+		detach(cmd, tty)
+	}
+	if err := startChild(cmd); err != nil {
 		g.kill()
 		return nil, err
 	}
 	return g, nil
+}
+
+// detach makes a shell give up this process's controlling terminal. The group is
+// in that terminal's background, where a prompt for a password would stop all of
+// it. Without a terminal, opening /dev/tty fails at once, as it does in a service.
+//
+// A new session would do the same, but could not join the watchdog's group. Noctty
+// wants the terminal as descriptor 0, so the shell gets its stdin as 3 and moves it.
+func detach(cmd *exec.Cmd, tty *os.File) {
+	cmd.SysProcAttr.Noctty = true
+	cmd.Stdin, cmd.ExtraFiles = tty, []*os.File{cmd.Stdin.(*os.File)}
+	line := &cmd.Args[len(cmd.Args)-1]
+	*line = "exec <&3 3<&-; " + *line
 }
 
 func startWatchdog() (*group, error) {
@@ -51,7 +68,7 @@ func startWatchdog() (*group, error) {
 	g.leader.Stdin, g.leader.SysProcAttr = watched, &syscall.SysProcAttr{Setpgid: true}
 	armed, err := g.leader.StdoutPipe()
 	if err == nil {
-		err = g.leader.Start()
+		err = startChild(g.leader)
 	}
 	if err != nil {
 		lifeline.Close()
@@ -70,7 +87,7 @@ func (g *group) kill() {
 	g.once.Do(func() {
 		g.signal(syscall.SIGKILL)
 		g.lifeline.Close()
-		_ = g.leader.Wait() // it was killed
+		_ = waitChild(g.leader) // it was killed
 	})
 }
 

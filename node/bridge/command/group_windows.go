@@ -52,6 +52,8 @@ func startGroup(cmd *exec.Cmd) (*group, error) {
 	return g, nil
 }
 
+func waitChild(cmd *exec.Cmd) error { return cmd.Wait() }
+
 // admit puts a suspended process in the job, and resumes it.
 func (g *group) admit(pid int) error {
 	process, err := windows.OpenProcess(windows.PROCESS_SET_QUOTA|windows.PROCESS_TERMINATE|windows.PROCESS_SUSPEND_RESUME, false, uint32(pid))

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/wilco-p2p/wilco/internal/safe"
@@ -17,21 +18,29 @@ const maxBacklog = 1 << 20
 
 // output is a pipe from the command.
 type output struct {
-	pipe  *os.File
-	spoke bool // something came through it
+	pipe *os.File
+	// steps counts the starts and ends of relay's writes, so it is odd during one.
+	steps atomic.Uint64
+	ended atomic.Bool
 }
+
+// silentSince reports whether relay has only waited for the pipe since it had
+// taken that many steps.
+func (o *output) silentSince(steps uint64) bool { return steps%2 == 0 && o.steps.Load() == steps }
 
 // relay copies the pipe to w until its end, and closes it. If w fails, it reads
 // on, so that a command that is being stopped does not die of a broken pipe.
 func (o *output) relay(w io.Writer) (failed error) {
 	defer o.pipe.Close()
+	defer o.ended.Store(true)
 	buf := make([]byte, 64<<10)
 	pump := func(r io.Reader) error {
 		for {
 			n, err := r.Read(buf)
 			if n > 0 && failed == nil {
-				o.spoke = true
+				o.steps.Add(1)
 				_, failed = w.Write(buf[:n])
+				o.steps.Add(1)
 			}
 			if err != nil {
 				return err

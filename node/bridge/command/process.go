@@ -15,10 +15,14 @@ const (
 	// termGrace is how long a command has between being told to stop and being
 	// killed. It lets a wilco call inside it cancel its own work.
 	termGrace = 2 * time.Second
-	// linger is how long, once the shell has exited, its pipes are read on
-	// while something else holds them open, as a process substitution does.
-	linger = 250 * time.Millisecond
+	// linger is how long, once the shell has exited, something that it left running
+	// may hold stdout open in silence. A filter that has input to finish, as a
+	// process substitution may, has filterPatience.
+	linger         = 250 * time.Millisecond
+	filterPatience = 10 * time.Second
 )
+
+var errCut = errors.New("the reply may be incomplete, because the command exited before a process that writes to its stdout had finished; make it wait for that process")
 
 // process is a running command, and this side's ends of its pipes.
 type process struct {
@@ -26,6 +30,8 @@ type process struct {
 	group          *group
 	stdin          *os.File
 	stdout, stderr *output
+	// request identifies the pipe of stdin.
+	request os.FileInfo
 }
 
 func start(line string, env []string) (*process, error) {
@@ -37,6 +43,9 @@ func start(line string, env []string) (*process, error) {
 	p := &process{cmd: shell(line), stdin: feed, stdout: &output{pipe: readOut}, stderr: &output{pipe: readErr}}
 	p.cmd.Env, p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = env, stdin, stdout, stderr
 	err := errors.Join(errIn, errOut, errErr)
+	if err == nil {
+		p.request, err = stdin.Stat()
+	}
 	if err == nil {
 		p.group, err = startGroup(p.cmd)
 	}
@@ -68,12 +77,9 @@ func (p *process) finish(ctx context.Context, stdin io.ReadCloser, stdout, stder
 	go func() { reading.Wait(); close(read) }()
 
 	err := p.wait(ctx, read)
-	p.group.kill()
+	p.stop(read)
 	stdin.Close()
 	p.stdin.Close()
-	p.stdout.drain()
-	p.stderr.drain()
-	<-read
 	feeding.Wait()
 	return cmp.Or(err, cut)
 }
@@ -81,25 +87,78 @@ func (p *process) finish(ctx context.Context, stdin io.ReadCloser, stdout, stder
 // wait returns when the group has had its time: the shell has exited, and the
 // pipes have been read to their end or given up on.
 func (p *process) wait(ctx context.Context, read <-chan struct{}) error {
-	exited := make(chan error, 1)
-	go func() { exited <- p.cmd.Wait() }()
+	var err error
+	exited := make(chan struct{})
+	go func() { err = waitChild(p.cmd); close(exited) }()
 	select {
-	case err := <-exited:
-		select {
-		case <-read:
-		case <-time.After(linger):
+	case <-exited:
+		if cut := p.awaitOutput(ctx, read); cut == nil || ctx.Err() == nil {
+			return cmp.Or(err, cut)
 		}
-		return err
 	case <-ctx.Done():
 	}
 	p.group.terminate()
 	killed := make(chan struct{})
 	killer := time.AfterFunc(termGrace, func() { p.group.kill(); close(killed) })
 	defer killer.Stop()
-	<-exited //nolint:errcheck // the caller reports why it was stopped
+	<-exited
 	select {
 	case <-read:
 	case <-killed:
 	}
 	return context.Cause(ctx) // whatever its status, it was told to stop short
+}
+
+// awaitOutput waits, once the shell has exited, for what it left running to finish
+// the reply. Time in which the reader holds the output back is not silence.
+func (p *process) awaitOutput(ctx context.Context, read <-chan struct{}) error {
+	const round = linger / 2
+	crashed := p.crashed()
+	var silence time.Duration
+	for filtering := false; ; filtering = silence > 0 && !p.stdout.ended.Load() && p.group.hasFilter(p.request) {
+		steps := p.stdout.steps.Load()
+		select {
+		case <-read:
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(round):
+		}
+		switch silence += round; {
+		case crashed:
+			return nil
+		case !p.stdout.silentSince(steps):
+			silence = 0
+		case silence >= linger && !filtering:
+			return p.abandonOutput(read, steps)
+		case silence >= filterPatience:
+			return errCut
+		}
+	}
+}
+
+// abandonOutput kills what holds a silent stdout open, and checks that it did not
+// begin to write at that very moment.
+func (p *process) abandonOutput(read <-chan struct{}, steps uint64) error {
+	p.stop(read)
+	if !p.stdout.silentSince(steps) {
+		return errCut
+	}
+	return nil
+}
+
+// stop kills the group, and waits until what it had written is passed on.
+func (p *process) stop(read <-chan struct{}) {
+	p.group.kill()
+	p.stdout.drain()
+	p.stderr.drain()
+	<-read
+}
+
+func (p *process) crashed() bool {
+	if p.cmd.ProcessState == nil {
+		return true
+	}
+	_, crashed := crashOf(p.cmd.ProcessState)
+	return crashed
 }
