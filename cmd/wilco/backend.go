@@ -6,6 +6,7 @@ import (
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/bridge/command"
+	"github.com/wilco-p2p/wilco/node/bridge/mcp"
 )
 
 // backend is what does an operation's work.
@@ -14,8 +15,9 @@ type backend struct {
 	kind string
 	// concurrency is its default, or zero for the node's.
 	concurrency int
-	// sessions, if not nil, takes the operation's concurrency in place of its pool.
-	sessions *int
+	// mcp is set for an MCP server, whose sessions take the operation's concurrency
+	// in place of its pool.
+	mcp *mcp.Config
 	// handler may add to what the server closes.
 	handler func(*server) (node.Handler, error)
 }
@@ -33,8 +35,9 @@ func (s *settings) addPools(cfg *node.Config) {
 	}
 	for name, op := range s.Ops {
 		op.Pool = cmp.Or(op.Pool, name)
-		if op.Backend.sessions != nil {
-			*op.Backend.sessions, op.Concurrency = op.Concurrency, 0
+		if server := op.Backend.mcp; server != nil {
+			server.Sessions, server.ClientRoots = op.Concurrency, op.ClientRoots
+			op.Concurrency = 0
 		}
 		pool := cfg.Pools[op.Pool]
 		pool.Concurrency = cmp.Or(op.Concurrency, pool.Concurrency, op.Backend.concurrency)

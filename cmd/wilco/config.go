@@ -51,6 +51,7 @@ func (s *settings) adopt(file *config.File) (err error) {
 			}
 		}
 		op.Idempotent, op.Pool = op.Idempotent || given.Idempotent, given.Pool
+		op.ClientRoots = op.ClientRoots || given.ClientRoots && op.Backend.mcp != nil
 		op.Timeout, op.Concurrency = cmp.Or(op.Timeout, given.Timeout), cmp.Or(op.Concurrency, given.Concurrency)
 	}
 	if err := file.CheckServed(func(op string) bool { return s.Ops[op] != nil }); err != nil {

@@ -9,10 +9,11 @@ import (
 )
 
 func mcpBackend(line string) (backend, error) {
-	b := backend{kind: "mcp", sessions: new(int)}
+	b := backend{kind: "mcp", mcp: new(mcp.Config)}
 	b.handler = func(s *server) (node.Handler, error) {
-		process := command.Config{Line: line, Env: s.childEnv(), Logger: s.log}
-		return mcp.Handler(mcp.Config{Server: process.Run, Sessions: *b.sessions}), nil
+		process := command.Config{Line: line, Name: "the MCP server", Env: s.childEnv(), Logger: s.log}
+		b.mcp.Server = process.Run
+		return mcp.Handler(*b.mcp), nil
 	}
 	return b, nil
 }

@@ -38,6 +38,7 @@ type opSettings struct {
 	Idempotent  bool
 	Timeout     time.Duration
 	Concurrency int
+	ClientRoots bool
 	// Pool is one of the file's, or empty for a pool of its own.
 	Pool string
 }
@@ -57,6 +58,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 	flags.Var(each(s.setIdempotent), "idempotent", "running `OP` twice does no harm, so it may start again after a crash")
 	flags.Var(perOp(s.setTimeout), "timeout", "the deadline of calls that set none, as `OP=DURATION` (default 10m)")
 	flags.Var(perOp(s.setConcurrency), "concurrency", "how many run at once, as `OP=N` (default 64 for a command)")
+	flags.Var(each(s.setClientRoots), "client-roots", "let a client's roots reach the MCP server `OP`, which may then open any directory that the client names")
 
 	flags.StringVar(&s.Ledger, "ledger", "", "`WHERE` requests are remembered: disk (the default), memory or postgres://…")
 	flags.Var(duration{&s.DrainTimeout}, "drain-timeout", "how long running work may go on after SIGTERM (default 30s)")
@@ -97,6 +99,13 @@ func (s *settings) setIdempotent(ops string) error {
 	return nil
 }
 
+func (s *settings) setClientRoots(ops string) error {
+	for op := range strings.FieldsSeq(ops) {
+		s.op(op).ClientRoots = true
+	}
+	return nil
+}
+
 func (s *settings) setTimeout(op, value string) (err error) {
 	s.op(op).Timeout, err = timespan.Parse(value)
 	return err
@@ -120,6 +129,8 @@ func (s *settings) check() error {
 		switch {
 		case op.Backend.handler == nil:
 			return usagef("operation %q has settings, but nothing serves it; add --exec %s=COMMAND, or check its spelling", name, name)
+		case op.ClientRoots && op.Backend.mcp == nil:
+			return usagef("operation %q is not an MCP server, so it has no client roots; serve it with --mcp, or check its spelling", name)
 		case strings.HasPrefix(name, protocol.ReservedPrefix):
 			return usagef("operation %q: names that begin with %q are reserved", name, protocol.ReservedPrefix)
 		}

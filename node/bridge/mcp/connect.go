@@ -39,6 +39,7 @@ type client struct {
 	out      io.Writer
 	pending  *pending
 	outgoing chan piece
+	probed   chan struct{}
 	// finished means that the MCP client has closed its end.
 	finished atomic.Bool
 
@@ -54,7 +55,8 @@ type client struct {
 //
 // One Read of in may still be under way when it returns.
 func Connect(ctx context.Context, api *gateway.Client, peer, op string, in io.Reader, out io.Writer) error {
-	c := &client{api: api, peer: peer, op: op, out: out, pending: newPending(), outgoing: make(chan piece), greeted: make(chan struct{})}
+	c := &client{api: api, peer: peer, op: op, out: out, pending: newPending()}
+	c.outgoing, c.probed, c.greeted = make(chan piece), make(chan struct{}, 1), make(chan struct{})
 	ctx, lose := context.WithCancelCause(ctx)
 	go func() {
 		if err := c.read(ctx, in); err != nil {
@@ -63,6 +65,7 @@ func Connect(ctx context.Context, api *gateway.Client, peer, op string, in io.Re
 	}()
 	var forwarding sync.WaitGroup
 	forwarding.Go(func() { lose(c.forward(ctx)) })
+	forwarding.Go(func() { c.answerProbes(ctx) })
 
 	err := c.listen(ctx)
 	err = cmp.Or(context.Cause(ctx), err)
@@ -84,7 +87,8 @@ func (c *client) listen(ctx context.Context) error {
 		failed = c.receive(batch)
 		return failed
 	}}
-	open := gateway.Request{Peer: c.peer, Op: c.op, Timeout: protocol.MaxTimeout, Meta: map[string]string{metaVerb: verbOpen}}
+	meta := map[string]string{node.MetaProtocol: protocolName, metaVerb: verbOpen, metaProbes: "1"}
+	open := gateway.Request{Peer: c.peer, Op: c.op, Timeout: protocol.MaxTimeout, Meta: meta}
 	_, err := c.api.Call(ctx, open, messages, nil)
 	switch {
 	case err != nil:
@@ -105,12 +109,29 @@ func (c *client) receive(batch []byte) error {
 		close(c.greeted)
 		_, batch, _ = bytes.Cut(batch, []byte("\n"))
 	}
+	if line := fmt.Appendf(nil, probe, c.id); bytes.Contains(batch, line) {
+		batch = bytes.ReplaceAll(batch, line, nil)
+		signal(c.probed)
+	}
 	if len(batch) == 0 {
 		return nil
 	}
 	c.pending.fromServer(batch)
 	_, err := c.out.Write(batch)
 	return err
+}
+
+// answerProbes is apart from forward, which may be waiting for the server to read.
+func (c *client) answerProbes(ctx context.Context) {
+	for {
+		select {
+		case <-c.probed:
+			renew := gateway.Request{Peer: c.peer, Op: c.op, Timeout: probeTimeout, Meta: map[string]string{metaVerb: verbRenew, metaSession: c.id}}
+			_, _ = c.api.Call(ctx, renew, io.Discard, nil) // if it is lost, so is the session, as listen will hear
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 func (c *client) failPending(why error) {

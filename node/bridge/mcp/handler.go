@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strconv"
 	"sync"
 	"time"
@@ -31,6 +32,9 @@ type Config struct {
 	Sessions int
 	// Lease is how long a session outlives the last word from its client: 5 minutes.
 	Lease time.Duration
+	// ClientRoots lets a client's roots reach the server. A file server takes them
+	// in place of its own directories, so the client then chooses what it may reach.
+	ClientRoots bool
 }
 
 // handler is the table of one operation's sessions.
@@ -44,10 +48,11 @@ type handler struct {
 // sessionKey has the caller in it, so that no other peer can name the session.
 type sessionKey struct{ caller, id string }
 
-// Handler gives each session a server of its own.
+// Handler gives each session a server of its own. Code that wraps it must wrap the
+// result in node.Speaks("mcp", …), or clients are refused.
 func Handler(cfg Config) node.Handler {
 	cfg.Sessions, cfg.Lease = cmp.Or(cfg.Sessions, defaultSessions), cmp.Or(cfg.Lease, defaultLease)
-	return (&handler{Config: cfg, sessions: map[sessionKey]*session{}}).handle
+	return node.Speaks(protocolName, (&handler{Config: cfg, sessions: map[sessionKey]*session{}}).handle)
 }
 
 func (h *handler) handle(ctx context.Context, req *node.Request) ([]byte, error) {
@@ -64,9 +69,14 @@ func (h *handler) handle(ctx context.Context, req *node.Request) ([]byte, error)
 }
 
 func (h *handler) open(ctx context.Context, req *node.Request) error {
-	key, s := sessionKey{req.Caller, req.ID.String()}, newSession(ctx, h.Lease)
+	key, s := sessionKey{req.Caller, req.ID.String()}, newSession(ctx, h.Config, req.Meta[metaProbes] != "")
 	defer s.close()
-	if err := h.enter(key, s); err != nil {
+	err := h.enter(key, s)
+	if err != nil {
+		h.reclaim(ctx, req.Caller)
+		err = h.enter(key, s)
+	}
+	if err != nil {
 		return node.BadRequest(err) // so that no breaker opens on the caller's other sessions
 	}
 	defer h.leave(key)
@@ -93,6 +103,14 @@ func (h *handler) enter(key sessionKey, s *session) error {
 	}
 	h.sessions[key] = s
 	return nil
+}
+
+func (h *handler) sessionsOf(caller string) map[sessionKey]*session {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	own := maps.Clone(h.sessions)
+	maps.DeleteFunc(own, func(key sessionKey, _ *session) bool { return key.caller != caller })
+	return own
 }
 
 func (h *handler) leave(key sessionKey) {

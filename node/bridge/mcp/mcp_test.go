@@ -224,7 +224,7 @@ func TestShutdownWaitsForToolsAndNotForIdleSessions(t *testing.T) {
 
 func TestMistakesAreNamed(t *testing.T) {
 	withWorld(t, mcp.Config{Server: cat}, func(t *testing.T, w *world) {
-		if err := w.bridge(t, "a", "plain").wait(); err == nil || !strings.Contains(err.Error(), "not an MCP server") {
+		if err := w.bridge(t, "a", "plain").wait(); err == nil || !strings.Contains(err.Error(), `is an ordinary operation, and does not speak "mcp"`) {
 			t.Errorf("another kind of operation: %v", err)
 		}
 		if err := w.bridge(t, "a", "absent").wait(); !errors.Is(err, node.ErrUnknownOp) {

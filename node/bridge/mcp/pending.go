@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -37,8 +38,7 @@ func newPending() *pending {
 
 // fromClient reads whole lines. What is not JSON-RPC is for the server to refuse.
 func (p *pending) fromClient(batch []byte) {
-	for line := range bytes.Lines(batch) {
-		message, _ := jsonrpc.DecodeMessage(line)
+	for message := range decode(batch) {
 		switch req, ok := message.(*jsonrpc.Request); {
 		case !ok || req.Method == methodListen:
 		case req.IsCall():
@@ -50,10 +50,22 @@ func (p *pending) fromClient(batch []byte) {
 }
 
 func (p *pending) fromServer(batch []byte) {
-	for line := range bytes.Lines(batch) {
-		message, _ := jsonrpc.DecodeMessage(line)
+	for message := range decode(batch) {
 		if res, ok := message.(*jsonrpc.Response); ok {
 			p.remove(res.ID)
+		}
+	}
+}
+
+// decode yields the messages in whole lines, those inside a JSON-RPC batch included.
+func decode(lines []byte) iter.Seq[jsonrpc.Message] {
+	return func(yield func(jsonrpc.Message) bool) {
+		for line := range bytes.Lines(lines) {
+			for _, text := range messagesOf(line) {
+				if message, err := jsonrpc.DecodeMessage(text); err == nil && !yield(message) {
+					return
+				}
+			}
 		}
 	}
 }
@@ -80,10 +92,7 @@ func (p *pending) remove(id jsonrpc.ID) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.ids, id)
-	select {
-	case p.fewer <- struct{}{}:
-	default:
-	}
+	signal(p.fewer)
 }
 
 func (p *pending) list() []jsonrpc.ID {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -29,6 +30,17 @@ type session struct {
 	lease  time.Duration
 	expiry *time.Timer
 
+	heard         atomic.Pointer[contact]
+	answersProbes bool
+	probes        chan struct{}
+	// writing keeps a probe out of the middle of a message.
+	writing sync.Mutex
+	// midLine means that the server's output has ended without a line end.
+	midLine bool
+
+	// roots is nil if the client's roots may pass.
+	roots *rootsFilter
+
 	// next holds the number that is due. Whoever takes it may write to inbox.
 	next    chan uint64
 	inbox   chan piece
@@ -41,15 +53,27 @@ type piece struct {
 	last bool
 }
 
-func newSession(ctx context.Context, lease time.Duration) *session {
-	s := &session{lease: lease, next: make(chan uint64, 1), inbox: make(chan piece), pending: newPending()}
+func newSession(ctx context.Context, cfg Config, answersProbes bool) *session {
+	s := &session{
+		lease: cfg.Lease, answersProbes: answersProbes, probes: make(chan struct{}, 1),
+		next: make(chan uint64, 1), inbox: make(chan piece), pending: newPending(),
+	}
+	if !cfg.ClientRoots {
+		s.roots = new(rootsFilter)
+	}
 	s.ctx, s.end = context.WithCancelCause(ctx)
-	s.expiry = time.AfterFunc(lease, func() { s.end(fmt.Errorf("the client was silent for %v", lease)) })
+	s.expiry = time.AfterFunc(s.lease, func() { s.end(fmt.Errorf("the client was silent for %v", s.lease)) })
+	s.renew()
 	s.next <- 0
 	return s
 }
 
-func (s *session) renew() { s.expiry.Reset(s.lease) }
+func (s *session) renew() {
+	s.expiry.Reset(s.lease)
+	if last := s.heard.Swap(&contact{time.Now(), make(chan struct{})}); last != nil {
+		close(last.again)
+	}
+}
 
 func (s *session) close() {
 	s.expiry.Stop()
@@ -100,6 +124,7 @@ func (s *session) run(req *node.Request, server Server) error {
 			s.end(err)
 		}
 	}()
+	go s.sendProbes(req)
 	var tasks sync.WaitGroup
 	finished := make(chan struct{})
 	tasks.Go(func() { s.feed(ctx, input, finished) })
@@ -123,7 +148,7 @@ func (s *session) run(req *node.Request, server Server) error {
 // send copies the server's output to the caller.
 func (s *session) send(req *node.Request, output io.Reader) error {
 	messages := &lines{emit: func(batch []byte) error {
-		_, err := req.Write(batch)
+		err := s.write(req, batch)
 		s.pending.fromServer(batch)
 		return err
 	}}
@@ -133,9 +158,25 @@ func (s *session) send(req *node.Request, output io.Reader) error {
 	return messages.flush()
 }
 
+func (s *session) write(req *node.Request, batch []byte) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if s.midLine {
+		return nil
+	}
+	s.midLine = batch[len(batch)-1] != '\n'
+	_, err := req.Write(batch)
+	return err
+}
+
 // feed copies the client's output to the server, and closes finished at its end.
 func (s *session) feed(ctx context.Context, input io.WriteCloser, finished chan<- struct{}) {
-	messages := &lines{emit: func(batch []byte) error {
+	messages := &lines{emit: func(batch []byte) (err error) {
+		if s.roots != nil {
+			if batch, err = s.roots.apply(batch); err != nil {
+				return err
+			}
+		}
 		s.pending.fromClient(batch)
 		_, _ = input.Write(batch) // a server need not read it
 		return nil
@@ -148,9 +189,12 @@ func (s *session) feed(ctx context.Context, input io.WriteCloser, finished chan<
 		}
 		if _, err := messages.Write(p.data); err != nil {
 			s.end(node.BadRequest(err))
+			return
 		}
 	}
-	_ = messages.flush() // emit does not fail
+	if err := messages.flush(); err != nil {
+		s.end(node.BadRequest(err))
+	}
 	input.Close()
 	close(finished)
 }
