@@ -37,7 +37,7 @@ func (s stallWatch) during(move func() (int, error)) (int, error) {
 		defer mu.Unlock()
 		switch {
 		case timer == nil:
-		case s.reserved.Request.Contended():
+		case s.reserved.Wanted():
 			_ = s.setDeadline(time.Now()) // a server that has no deadlines keeps the client
 		default:
 			timer.Reset(time.Second)

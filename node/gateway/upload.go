@@ -52,13 +52,6 @@ func (c *Client) ReadRequest(w http.ResponseWriter, r *http.Request, peer, op st
 	return q.upload(w, r, c.quota.Reserve(depth), maxBody)
 }
 
-// ReadRequest reads a call to op on peer from r's headers and body, and counts it against no limit.
-func ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBody int) (*Request, error) {
-	c := Client{quota: policy.NewQuota(protocol.DefaultPeerBytes, protocol.DefaultNodeBytes)}
-	c.quota.Close()
-	return c.ReadRequest(w, r, peer, op, maxBody)
-}
-
 // Release gives back the room that ReadRequest took for q and for its reply.
 // Call it once the reply has been passed on.
 func (q *Request) Release() {

@@ -7,6 +7,7 @@ import "context"
 type Hold struct {
 	quota *Quota
 	owner string
+	op    string
 	depth int
 	kind  Kind
 
@@ -19,6 +20,12 @@ type Hold struct {
 // Hold returns an empty hold. depth is how many calls lie above this one in its chain.
 func (q *Quota) Hold(owner string, kind Kind, depth int) Hold {
 	return Hold{quota: q, owner: owner, kind: kind, depth: depth}
+}
+
+// Expect returns an empty hold for a reply that op is expected to make. An
+// owner's operations take turns at the room.
+func (q *Quota) Expect(owner, op string, depth int) Hold {
+	return Hold{quota: q, owner: owner, op: op, kind: Expected, depth: depth}
 }
 
 // Admit takes room for a peer's request, which cannot wait for it, and reports
@@ -59,7 +66,7 @@ func (h *Hold) tryGrow(a *account, more int) bool {
 }
 
 func (h *Hold) class(more int) class {
-	return class{kind: h.kind, depth: h.depth, eighths: eighths(h.size + more), growing: h.size > 0}
+	return class{kind: h.kind, op: h.op, depth: h.depth, eighths: eighths(h.size + more), growing: h.size > 0}
 }
 
 // Grow waits for room, and adds to the hold. It fails with the cause of ctx, or
@@ -161,14 +168,20 @@ func (h *Hold) Size() int {
 	return h.size
 }
 
-// Contended reports whether others wait for room that this hold's owner has, or
-// that the node lacks.
-func (h *Hold) Contended() bool {
+// Wanted reports who waits for room that the hold has: its own owner, or others
+// because the node is short. Nobody waits for a small hold.
+func (h *Hold) Wanted() (byOwner, byOthers bool) {
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	a := q.accounts[h.owner]
-	return a != nil && a.waiting > 0 || len(q.short) > 0 && q.node.held() > q.nodeLimit/2
+	if h.size <= Small {
+		return false, false
+	}
+	others := len(q.short)
+	if byOwner = q.accounts[h.owner].waiting > 0; byOwner {
+		others--
+	}
+	return byOwner, others > 0 && q.node.held() >= q.nodeLimit/2
 }
 
 // Reservation is what a node holds for one request of a local client.
@@ -199,6 +212,16 @@ func (r *Reservation) Size() int {
 	r.Request.quota.mu.Lock()
 	defer r.Request.quota.mu.Unlock()
 	return r.Request.size + r.Reply.size
+}
+
+// Wanted reports whether anyone waits for room that the reservation has.
+func (r *Reservation) Wanted() bool {
+	for _, h := range []*Hold{&r.Request, &r.Reply} {
+		if byOwner, byOthers := h.Wanted(); byOwner || byOthers {
+			return true
+		}
+	}
+	return false
 }
 
 // Release gives back everything.

@@ -33,12 +33,14 @@ type PoolLimits struct {
 type Pool struct {
 	limits PoolLimits
 
-	mu      sync.Mutex
-	running int
-	waiting int
-	lines   map[string]*line
-	turns   list.List     // of *line; the front is served next
-	hold    time.Duration // smoothed time for which a slot is held
+	mu       sync.Mutex
+	running  int
+	waiting  int
+	parked   int       // work that has lent its slot
+	resuming list.List // of chan struct{}, for parked work that wants its slot back
+	lines    map[string]*line
+	turns    list.List     // of *line; the front is served next
+	hold     time.Duration // smoothed time for which a slot is held
 }
 
 // line is one caller's waiters, oldest first. It exists only while it has any.
@@ -76,7 +78,7 @@ func (p *Pool) TryAcquire() bool {
 // take relies on Release handing slots straight to waiters: a slot is free
 // only if nobody waits.
 func (p *Pool) take() bool {
-	if p.running == p.limits.Concurrency {
+	if p.running >= p.limits.Concurrency {
 		return false
 	}
 	p.running++
@@ -169,6 +171,19 @@ func (p *Pool) Release(held time.Duration) {
 		p.hold = cmp.Or(p.hold, held)
 		p.hold += (held - p.hold) / 8
 	}
+	p.release()
+}
+
+// release hands a slot to whoever is next.
+func (p *Pool) release() {
+	if p.running > p.limits.Concurrency {
+		p.running--
+		return
+	}
+	if first := p.resuming.Front(); first != nil {
+		close(p.resuming.Remove(first).(chan struct{}))
+		return
+	}
 	for turn := p.turns.Front(); turn != nil; turn = p.turns.Front() {
 		w := turn.Value.(*line).waiters.Front().Value.(*Waiter)
 		if p.waiting > 1 && w.late(time.Now()) {
@@ -180,6 +195,55 @@ func (p *Pool) Release(held time.Duration) {
 		return
 	}
 	p.running--
+}
+
+// Wanted reports whether work waits for a slot, or would be refused one.
+func (p *Pool) Wanted() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.wanted()
+}
+
+func (p *Pool) wanted() bool {
+	return p.waiting+p.resuming.Len() > 0 || p.limits.Queue == 0 && p.running >= p.limits.Concurrency
+}
+
+// Park lends the slot of work that is blocked to work that wants it, and reports
+// whether it did. As much may be parked as may run. Resume must follow.
+func (p *Pool) Park() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.parked == p.limits.Concurrency || !p.wanted() {
+		return false
+	}
+	p.parked++
+	p.release()
+	return true
+}
+
+// Resume gets parked work the next free slot, ahead of the queue, and closes
+// granted. insist must follow: it takes a slot at once if none has come, beyond
+// the pool's size.
+func (p *Pool) Resume() (granted <-chan struct{}, insist func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.parked--
+	slot := make(chan struct{})
+	if p.take() {
+		close(slot)
+		return slot, func() {}
+	}
+	place := p.resuming.PushBack(slot)
+	return slot, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		select {
+		case <-slot:
+		default:
+			p.resuming.Remove(place)
+			p.running++
+		}
+	}
 }
 
 // late reports whether w has spent most of its time waiting, and is unlikely to

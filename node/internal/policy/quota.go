@@ -69,6 +69,7 @@ type account struct {
 // one of another class.
 type class struct {
 	kind           Kind
+	op             string
 	depth, eighths int
 	growing        bool
 }
