@@ -84,17 +84,27 @@ func (r *run) stopped(now time.Time) error {
 	return r.cause
 }
 
-// release ends the context of a handler that has returned, and says why it had
-// been told to stop, if it had.
-func (r *run) release(now time.Time) error {
+// endCause is the cause for the context of a handler that returned err. If the
+// request may start afresh, its steps in flight must not be cancelled.
+func (r *run) endCause(err error) error {
+	v, chosen := errors.AsType[*verdict](err)
+	if chosen && (v.code == ErrBusy || r.op.rerunnable() && (v.code == ErrInterrupted || v.overloaded)) {
+		return errRunsAgain
+	}
+	return errReturned
+}
+
+// release ends, with cause, the context of a handler that has returned. It says
+// why the handler had been told to stop, if it had.
+func (r *run) release(now time.Time, cause error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	why := r.stopped(now)
 	r.returned = true
 	if why == nil {
-		r.cause = errReturned
+		r.cause = cause
 		if r.ctx != nil {
-			r.ctx.cancel(errReturned)
+			r.ctx.cancel(cause)
 		}
 	}
 	return why

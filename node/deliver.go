@@ -45,7 +45,9 @@ func (r *run) record(claim dedup.Claim, o *dedup.Outcome, cause error) {
 			return
 		}
 	default:
-		err = n.ledger.Finish(n.life, claim, o)
+		if err = n.ledger.Finish(n.life, claim, o); err == nil {
+			r.forgetSteps()
+		}
 	}
 	if err != nil {
 		o = r.unrecorded(o, err)
@@ -73,7 +75,7 @@ func (r *run) unrecorded(o *dedup.Outcome, err error) *dedup.Outcome {
 // deliver ends the run with o.
 func (r *run) deliver(o *dedup.Outcome) {
 	followers := r.vacate()
-	_ = r.release(r.arrived) // for a run that never started
+	_ = r.release(r.arrived, errReturned) // for a run that never started
 	r.reportEnd(o)
 	if r.closeOutput(o) {
 		return

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/wilco-p2p/wilco/dedup"
@@ -93,7 +94,7 @@ func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
 // passOn names where a failure began. Whom this node calls is told only to a
 // caller that may inspect it; a handler's own words are for anyone (spec R21).
 func (r *run) passOn(f *protocol.Fault, err error) {
-	if downstream, ok := errors.AsType[*Error](err); ok {
+	if downstream := r.failureBehind(f, err); downstream != nil {
 		f.Origin = new(originOf(downstream))
 	}
 	if r.mayCall(OpInspect) {
@@ -105,6 +106,25 @@ func (r *run) passOn(f *protocol.Fault, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	f.Message = hideDownstream(f.Message, errors.Join(append(r.failures, err)...))
+}
+
+// failureBehind is the failed call, if any, that the handler passed on as f: the
+// one that err wraps or quotes. A command or a service can do neither, so its
+// failure is put down to the latest of its calls that failed without being cancelled.
+func (r *run) failureBehind(f *protocol.Fault, err error) *Error {
+	if downstream, ok := errors.AsType[*Error](err); ok {
+		return downstream
+	}
+	opaque := r.handedOff.Load() && f.Code != ErrInterrupted && f.Code != ErrPanic
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, failure := range slices.Backward(r.failures) {
+		e, _ := errors.AsType[*Error](failure)
+		if opaque && e.Code != ErrCancelled || strings.Contains(f.Message, e.Error()) {
+			return e
+		}
+	}
+	return nil
 }
 
 // noteFailure remembers the latest errors of the handler's calls, which it may

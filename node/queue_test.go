@@ -1,9 +1,11 @@
 package node_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/nodetest"
 )
@@ -51,5 +53,19 @@ func TestKeyThatAnotherReplicaRanIsNotRefusedWithNo(t *testing.T) {
 			}
 		}))
 		time.Sleep(time.Minute)
+	})
+}
+
+func TestFullLedgerNamesItsLimit(t *testing.T) {
+	withPair(t, echo, func(t *testing.T, p *pair) {
+		ledger := dedup.NewMemory(dedup.Options{MaxCallerRecords: 1})
+		p.Start("c", node.Config{Allow: []string{"a"}, Ledger: ledger}, func(n *node.Node) { n.Handle("op", echo) })
+		must(p.a.Node().Call(t.Context(), "c", "op", nil, node.Key("first")))
+		began := time.Now()
+		_, err := p.a.Node().Call(t.Context(), "c", "op", nil, node.Key("second"))
+		e := wantError(t, err, node.ErrBusy, node.RanNo)
+		if !strings.Contains(e.Message, "1 records, and the limit is 1") || e.RetryAfter < 23*time.Hour || time.Since(began) > time.Second {
+			t.Errorf("after %v: %v, to be retried after %v", time.Since(began), e, e.RetryAfter)
+		}
 	})
 }

@@ -65,6 +65,12 @@ func (q *question) mismatch(op string, body, meta protocol.Fingerprint) *protoco
 	return nil
 }
 
+// expect takes the fingerprints that an ATTACH or a CANCEL may give.
+func (q *question) expect(body, meta []byte) {
+	copy(q.fingerprint[:], body)
+	copy(q.metaFingerprint[:], meta)
+}
+
 // conflictWith compares the question's fingerprints with another request's (spec R4).
 func (q *question) conflictWith(body, meta protocol.Fingerprint) *protocol.Fault {
 	switch {

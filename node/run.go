@@ -3,6 +3,7 @@ package node
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
@@ -55,6 +56,9 @@ type run struct {
 	ctx       *runContext  // made on first use
 	out       *output      // made by the first chunk
 	meta      protocol.Meta
+	// handedOff means that another process makes the handler's calls, so that the
+	// handler's error cannot wrap theirs.
+	handedOff atomic.Bool
 	failures  []error // of the handler's calls
 }
 

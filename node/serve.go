@@ -131,9 +131,12 @@ func (r *run) refuse(f *protocol.Fault) {
 // mayHaveRun reports whether the request may have had effects although this run
 // is refused (spec R19).
 func (r *run) mayHaveRun() bool {
+	if r.public.Again || r.steps.taken() {
+		return true
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.public.Again || r.predatesLedger
+	return r.predatesLedger
 }
 
 // work runs the handler under a claim, and holds a slot until it returns.
@@ -160,7 +163,7 @@ func (r *run) work(claim dedup.Claim, tx *dedup.Tx) {
 			r.logger().Error("a handler panicked", "panic", recover(), "stack", string(debug.Stack()))
 		}
 		worked := time.Since(began)
-		stopped := r.release(began.Add(worked))
+		stopped := r.release(began.Add(worked), r.endCause(err))
 		r.pool.Release(worked)
 		outcome := r.outcomeOf(reply, err, stopped)
 		outcome.Queued, outcome.Worked = began.Sub(r.arrived), worked

@@ -34,6 +34,8 @@ func (r *run) commit(claim dedup.Claim, tx *dedup.Tx, o *dedup.Outcome, err erro
 		if err = tx.Commit(r.node.life, o); !errors.Is(err, dedup.ErrRolledBack) {
 			if err != nil {
 				o = r.unrecorded(o, err)
+			} else {
+				r.forgetSteps()
 			}
 			r.deliver(o)
 			return
