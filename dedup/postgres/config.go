@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -40,6 +41,8 @@ type config struct {
 	schema string
 	named  bool // the URL gave the schema
 	lease  time.Duration
+	// primary is the host that was last found to take writes.
+	primary atomic.Pointer[pgconn.ConnectionInfo]
 }
 
 func parseConfig(url string) (*config, error) {

@@ -1,9 +1,16 @@
 package postgres
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
 func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
@@ -40,5 +47,19 @@ func TestOurParametersAreNotSentToTheDatabase(t *testing.T) {
 	conn := c.pool.ConnConfig
 	if c.schema != "pay" || c.lease != 10*time.Second || c.pool.MaxConns != 3 || conn.Password != "p@ss" || len(conn.RuntimeParams) != 0 {
 		t.Errorf("got %v, lease %v, %d connections and parameters %v", c, c.lease, c.pool.MaxConns, conn.RuntimeParams)
+	}
+}
+
+func TestOnlyAnAnswerFromEveryHostSaysThatTheDatabaseIsDown(t *testing.T) {
+	refused := fmt.Errorf("dial: %w", syscall.ECONNREFUSED)
+	for want, failures := range map[bool][][]error{
+		true:  {{refused}, {refused, pgconn.ErrReadOnlyConnection}, {&pgconn.PgError{Code: cannotConnectNow}}},
+		false: {{context.DeadlineExceeded}, {refused, context.DeadlineExceeded}, {io.EOF}, {&pgconn.PgError{Code: "53300"}}},
+	} {
+		for _, hosts := range failures {
+			if got := saysDown(fmt.Errorf("connect: %w", errors.Join(hosts...))); got != want {
+				t.Errorf("saysDown(%v) = %v", hosts, got)
+			}
+		}
 	}
 }

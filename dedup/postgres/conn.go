@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -33,6 +34,7 @@ func (u unsent) Unwrap() error { return u.error }
 func (c *config) dial(ctx context.Context) (*pgx.Conn, error) {
 	settings := c.pool.ConnConfig.Copy()
 	settings.RuntimeParams["application_name"] = "wilco heartbeat"
+	c.preferPrimary(settings)
 	conn, err := pgx.ConnectConfig(ctx, settings)
 	if err != nil {
 		return nil, err
@@ -43,7 +45,21 @@ func (c *config) dial(ctx context.Context) (*pgx.Conn, error) {
 		hangUp(conn)
 		return nil, err
 	}
+	c.primary.Store(new(conn.PgConn().ConnectionInfo()))
 	return conn, nil
+}
+
+// preferPrimary puts first the host that dial last reached. Otherwise each new
+// connection would wait out its timeout on a dead host that comes earlier in the URL.
+func (c *config) preferPrimary(conn *pgx.ConnConfig) {
+	primary := c.primary.Load()
+	if primary == nil {
+		return
+	}
+	hosts := append([]*pgconn.FallbackConfig{{Host: conn.Host, Port: conn.Port, TLSConfig: conn.TLSConfig}}, conn.Fallbacks...)
+	i := max(0, slices.IndexFunc(hosts, func(h *pgconn.FallbackConfig) bool { return h.Host == primary.Host && h.Port == primary.Port }))
+	conn.Host, conn.Port, conn.TLSConfig = hosts[i].Host, hosts[i].Port, hosts[i].TLSConfig
+	conn.Fallbacks = slices.Concat(hosts[i+1:], hosts[:i])
 }
 
 func hangUp(conn *pgx.Conn) {
@@ -59,6 +75,7 @@ func (s *store) newPool(size int32, setUp ...func(context.Context, *pgx.Conn) er
 	pool.MaxConns, pool.MinConns, pool.MinIdleConns = size, 0, 0
 	pool.BeforeConnect = func(_ context.Context, conn *pgx.ConnConfig) error {
 		conn.RuntimeParams["application_name"] = fmt.Sprint(s.namePrefix(), s.replica)
+		s.preferPrimary(conn)
 		return nil
 	}
 	setUp = append(setUp, s.checkServer)

@@ -128,9 +128,10 @@ func watched(kind protocol.Kind) (*dedup.Request, stopper) {
 }
 
 type proxy struct {
-	addr   string
-	paused atomic.Pointer[chan struct{}]
-	trap   atomic.Pointer[trap]
+	addr     string
+	accepted atomic.Int32
+	paused   atomic.Pointer[chan struct{}]
+	trap     atomic.Pointer[trap]
 }
 
 // trap cuts the first connection that sends a certain text. The database gets
@@ -151,6 +152,7 @@ func newProxy(t testing.TB, target string) *proxy {
 			if err != nil {
 				return
 			}
+			p.accepted.Add(1)
 			go p.serve(client, target)
 		}
 	}()

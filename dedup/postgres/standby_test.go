@@ -5,6 +5,7 @@ package postgres_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/wilco-p2p/wilco/dedup"
@@ -154,4 +155,25 @@ func TestAFailoverToAStandbyThatLagsStartsNothingAgainUnderTheOldID(t *testing.T
 	expectNoRerun(t, a, u.id, lost)
 	awaitRenewal(t, u.id, a, b)
 	b.Expect(u.paid, dedup.Done)
+}
+
+func TestReplicasLeaveAPrimaryThatHasGoneSilent(t *testing.T) {
+	p := newPair(t)
+	path := newProxy(t, p.server.Addr)
+	l := p.open(strings.Replace(p.urlWith(p.standby), p.server.Addr, path.addr, 1), dedup.Options{})
+	t.Cleanup(path.resume)
+	old, paid := l.ID(), l.Complete(newKey(), deduptest.Reply("paid"))
+
+	path.pause()
+	deduptest.Check(t, p.standby.Promote())
+	awaitRenewal(t, old, l)
+	l.Expect(paid, dedup.Done)
+
+	// A new connection does not try the silent host first.
+	tried, req := path.accepted.Load(), newKey()
+	req.Transactional = true
+	tx, err := l.Begin(t.Context(), l.Start(req))
+	deduptest.Check(t, err)
+	tx.Rollback()
+	deduptest.Equal(t, path.accepted.Load(), tried)
 }
