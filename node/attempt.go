@@ -24,6 +24,7 @@ type pause struct {
 // It listens while it backs off, because an attempt that timed out may yet be
 // answered.
 func (c *call) pursue(ctx context.Context) *protocol.Fault {
+	c.box.meter(ctx, c.node)
 	var p pause
 	var linked <-chan struct{}
 	setback := c.ask(ctx)

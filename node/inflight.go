@@ -11,6 +11,12 @@ import (
 // Package gateway takes one for each.
 type Reservation = policy.Reservation
 
+// Usage is what a node holds in memory for requests and replies.
+type Usage = policy.Usage
+
+// Usage is what counts against Limits.NodeBytes now.
+func (n *Node) Usage() Usage { return n.quota.Usage() }
+
 // Reserve returns an empty reservation, for a call that will be made with ctx.
 // Together, reservations count against Limits.PeerBytes as if they were one
 // peer's, and against Limits.NodeBytes. The caller must release it.
@@ -19,16 +25,7 @@ func (n *Node) Reserve(ctx context.Context) *Reservation {
 	if parent := runOf(ctx); parent != nil {
 		depth = len(parent.request.Path) + 1
 	}
-	return n.sharedQuota().Reserve(depth)
-}
-
-func (n *Node) sharedQuota() *policy.Quota {
-	f := &n.inFlight
-	f.once.Do(func() {
-		f.quota = policy.NewQuota(n.cfg.Limits.PeerBytes, n.cfg.Limits.NodeBytes)
-		context.AfterFunc(n.life, f.quota.Close)
-	})
-	return f.quota
+	return n.quota.Reserve(depth)
 }
 
 // questionCost is what a question counts for beside its body: about its
@@ -37,9 +34,6 @@ const questionCost = 4 << 10
 
 // inFlight bounds the memory that peers' questions hold.
 type inFlight struct {
-	once  sync.Once
-	quota *policy.Quota
-
 	mu     sync.Mutex
 	total  int
 	byPeer map[string]int

@@ -83,8 +83,8 @@ func (m *mailbox) state() State {
 
 // read takes in a body, which may be slow, or reports that it was skipped for
 // lack of room. Either way its header has answered the question.
-func (m *mailbox) read(to asker, body *transport.Body, result *protocol.Result) (b []byte, ok bool, err error) {
-	ok = m.admit(to, body.Len(), result)
+func (m *mailbox) read(to asker, body *transport.Body, cost int, result *protocol.Result) (b []byte, ok bool, err error) {
+	ok = m.admit(to, cost, result)
 	if !ok || body.Len() > protocol.MaxControlBody {
 		m.update(func(n *news) { n.accepted, n.running = true, true })
 	}
@@ -92,13 +92,13 @@ func (m *mailbox) read(to asker, body *transport.Body, result *protocol.Result) 
 		return nil, false, nil
 	}
 	if b, err = body.Read(); err != nil {
-		m.update(func(*news) { m.metered.adjust(-body.Len()) })
+		m.update(func(*news) { m.metered.refund(cost) })
 	}
 	return b, err == nil, err
 }
 
 func (m *mailbox) onResult(f *protocol.Result, body *transport.Body) error {
-	b, ok, err := m.read(asker{f.ID, f.Asker}, body, f)
+	b, ok, err := m.read(asker{f.ID, f.Asker}, body, body.Len(), f)
 	if !ok {
 		return err
 	}
@@ -106,7 +106,7 @@ func (m *mailbox) onResult(f *protocol.Result, body *transport.Body) error {
 		if n.result == nil || supersedes(f, n.result) {
 			n.result, n.body = m.metered.original(f), b
 		} else {
-			m.metered.adjust(-len(b))
+			m.metered.refund(len(b))
 		}
 	})
 	return nil
@@ -121,7 +121,8 @@ func supersedes(r, old *protocol.Result) bool {
 func refusal(r *protocol.Result) bool { return r.Fault != nil && r.Fault.Refusal() }
 
 func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body) error {
-	b, ok, err := m.read(asker{f.ID, f.Asker}, body, nil)
+	cost := body.Len() + (len(f.Cuts)+1)*protocol.ChunkCost(nil)
+	b, ok, err := m.read(asker{f.ID, f.Asker}, body, cost, nil)
 	if !ok {
 		return err
 	}
@@ -144,7 +145,7 @@ func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body
 			c.run = f.Run
 			n.chunks = c.add(n.chunks, f.Seq, chunks)
 		}
-		m.metered.adjust(c.unread - before - len(b))
+		m.metered.refund(cost - (c.unread - before)) // of those that were dropped
 	})
 	return nil
 }
@@ -199,7 +200,7 @@ func (m *mailbox) dropChunks() {
 	defer m.mu.Unlock()
 	m.chunks, m.news.chunks, m.news.broken = reorder{}, nil, nil
 	if t := m.metered; t != nil {
-		t.adjust(-t.held)
+		t.refund(t.held)
 	}
 }
 

@@ -100,12 +100,12 @@ func (t *meter) original(f *protocol.Result) *protocol.Result {
 	return &first
 }
 
-// adjust corrects what the bodies take up. Like original, it accepts a nil meter.
-func (t *meter) adjust(delta int) {
-	if t != nil && delta != 0 {
-		delta = max(delta, -t.held)
-		t.held += delta
-		t.hold.Add(delta)
+// refund gives back the room of bodies that have gone. Like original, it accepts a nil meter.
+func (t *meter) refund(cost int) {
+	if t != nil && cost > 0 {
+		cost = min(cost, t.held)
+		t.held -= cost
+		t.hold.Add(-cost)
 	}
 }
 
@@ -117,5 +117,5 @@ func (m *mailbox) passedOn(cost int) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.metered.adjust(-cost)
+	m.metered.refund(cost)
 }

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,13 +29,18 @@ type rig struct {
 // the machine is slow.
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	t.Helper()
+	withLimitedRig(t, node.Limits{}, test)
+}
+
+func withLimitedRig(t *testing.T, near node.Limits, test func(*testing.T, *rig)) {
+	t.Helper()
 	nodetest.Run(t, []string{"near", "far"}, func(t *testing.T, net *nodetest.Network) {
 		r := &rig{T: t, listener: newPipes()}
 		r.far = net.Start("far", node.Config{Allow: []string{"near"}}, nil).Node()
-		r.near = net.Start("near", node.Config{Allow: []string{"far"}}, nil).Node()
+		r.near = net.Start("near", node.Config{Allow: []string{"far"}, Limits: near}, nil).Node()
 		r.far.Handle("echo", func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil })
 
-		g := New(Config{Node: r.near, MaxBody: 1 << 20, Logger: slog.New(slog.DiscardHandler)})
+		g := New(Config{Node: r.near, MaxBody: cmp.Or(near.Body, 1<<20), Logger: slog.New(slog.DiscardHandler)})
 		r.server = g.Server(g)
 		go func() { _ = r.server.Serve(r.listener) }()
 		r.client = newClient(r.listener.dial, func() { r.server.Close() })

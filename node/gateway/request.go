@@ -89,6 +89,9 @@ var ErrHungUp = errors.New("the caller hung up")
 // come back for the result. Nobody could collect a plain call's.
 func (q *Request) options() []node.CallOption {
 	opts := []node.CallOption{node.Meta(q.Meta)}
+	if q.OpenEnded > 0 {
+		opts = append(opts, node.OpenEnded(q.OpenEnded))
+	}
 	switch {
 	case q.Key != "":
 		opts = append(opts, node.Key(q.Key), node.KeepRunning(ErrHungUp))

@@ -15,6 +15,7 @@ type Hold struct {
 	overdrawn bool
 	released  bool
 	size      int
+	before    int // its size when it was last within the limits, if it is overdrawn
 }
 
 // Hold returns an empty hold. depth is how many calls lie above this one in its chain.
@@ -150,9 +151,11 @@ func (h *Hold) resize(size int) {
 		return
 	}
 	a := q.open(h.owner)
+	if delta > 0 && !h.overdrawn && !q.fits(a, h, delta) {
+		q.overdraw(a, h)
+	}
 	q.add(a, h, delta)
-	// A request that has only learned its true size is still over the limit.
-	if size == 0 || delta < 0 && h.kind != Request {
+	if h.overdrawn && (size <= h.before || q.fits(a, h, 0)) {
 		q.endOverdraft(a, h)
 	}
 	q.tidy(a)

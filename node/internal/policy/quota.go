@@ -38,9 +38,9 @@ const (
 //     is always room for small ones.
 //   - Replies have a quarter of a limit however much requests hold, because it is
 //     by replying that a node gets rid of requests.
-//   - When nothing more fits, one hold may still overdraw, and grow until it
-//     gives something back. So may one at each greater depth in a chain of calls,
-//     because those above may be waiting for it.
+//   - When nothing more fits, one hold may still overdraw, and grow as it needs
+//     until it has paid that back. So may one at each greater depth in a chain of
+//     calls, because those above may be waiting for it.
 type Quota struct {
 	ownerLimit, nodeLimit int
 
@@ -145,13 +145,6 @@ func (b *balance) mayOverdraw(h *Hold) bool {
 	return rivals == 0 || h.kind == Reply && h.size > 0 && rivals < maxOverdrafts
 }
 
-func (b *balance) overdraw(h *Hold) {
-	if b.overdrawn == nil {
-		b.overdrawn = make(map[*Hold]struct{})
-	}
-	b.overdrawn[h] = struct{}{}
-}
-
 // The methods below need q.mu.
 
 // open returns the owner's account. Unless something is then added to it, tidy must follow.
@@ -184,17 +177,19 @@ func (q *Quota) add(a *account, h *Hold, delta int) {
 	q.trimmer.note(q)
 }
 
+func (q *Quota) fits(a *account, h *Hold, more int) bool {
+	return a.fits(h, more, q.ownerLimit) && q.node.fits(h, more, q.nodeLimit)
+}
+
 // take adds to h if the rules allow it.
 func (q *Quota) take(a *account, h *Hold, more int) bool {
 	switch {
 	case h.released:
 		return true
 	case h.overdrawn:
-	case a.fits(h, more, q.ownerLimit) && q.node.fits(h, more, q.nodeLimit):
+	case q.fits(a, h, more):
 	case a.mayOverdraw(h) && (q.node.held()+q.node.bytes[Expected]+more <= q.nodeLimit || q.node.mayOverdraw(h)):
-		h.overdrawn = true
-		a.overdraw(h)
-		q.node.overdraw(h)
+		q.overdraw(a, h)
 	default:
 		return false
 	}
@@ -202,13 +197,21 @@ func (q *Quota) take(a *account, h *Hold, more int) bool {
 	return true
 }
 
+func (q *Quota) overdraw(a *account, h *Hold) {
+	h.overdrawn, h.before = true, h.size
+	for _, b := range []*balance{&a.balance, &q.node} {
+		if b.overdrawn == nil {
+			b.overdrawn = make(map[*Hold]struct{})
+		}
+		b.overdrawn[h] = struct{}{}
+	}
+}
+
 // endOverdraft lets another hold overdraw in h's place.
 func (q *Quota) endOverdraft(a *account, h *Hold) {
-	if h.overdrawn {
-		h.overdrawn = false
-		delete(a.overdrawn, h)
-		delete(q.node.overdrawn, h)
-	}
+	h.overdrawn = false
+	delete(a.overdrawn, h)
+	delete(q.node.overdrawn, h)
 }
 
 func (q *Quota) enqueue(a *account, c *claim) {
