@@ -61,7 +61,7 @@ func (h *Host) dialCircuit(ctx context.Context, relay Address, id PeerID) (conn,
 
 // reserve asks the relay at the other end of l to pass circuits on to us.
 func (l *Link) reserve() error {
-	ctx, cancel := context.WithTimeout(l.host.ctx, l.acceptLimit())
+	ctx, cancel := context.WithTimeout(l.host.ctx, max(acceptTimeout, l.DeadAfter()))
 	defer cancel()
 	f, done := l.exchange(ctx)
 	defer done()

@@ -70,23 +70,31 @@ func (l *Link) announceMove() {
 	}
 }
 
-// acceptLimit is how long the peer may take over a step of setting up a link or a stream.
-func (l *Link) acceptLimit() time.Duration { return max(acceptTimeout, l.DeadAfter()) }
+// setupLimit is how long a step of setting up a link or a stream may take. It is
+// generous to any peer but a stranger, because the delay may be that of a process
+// whose cores are all busy, and starting again would only add to its work.
+func (l *Link) setupLimit() time.Duration {
+	if l.isStranger() {
+		return max(acceptTimeout, l.DeadAfter())
+	}
+	return handshakeTimeout
+}
 
 // awaitHello reports whether the link came up.
 func (l *Link) awaitHello() bool {
-	timeout := l.acceptLimit()
-	if len(l.dialled) > 0 {
-		timeout = max(l.host.dialLimit(l.peer), l.DeadAfter())
-	}
+	timeout := l.setupLimit()
 	select {
 	case <-l.ready:
 		return true
 	case <-l.Done():
 	case <-time.After(timeout):
-		l.Close(errorf(protocol.Unreachable, "connected, but no HELLO came in %v", timeout.Round(100*time.Millisecond)))
+		l.Close(noHello(timeout))
 	}
 	return false
+}
+
+func noHello(in time.Duration) error {
+	return errorf(protocol.Unreachable, "connected, but no HELLO came in %v", in.Round(100*time.Millisecond))
 }
 
 func (l *Link) onHello(hello *protocol.Hello) error {
@@ -108,6 +116,11 @@ func (l *Link) onHello(hello *protocol.Hello) error {
 
 func (l *Link) establish() {
 	l.seedRTT() // QUIC has had more samples by now.
+	if len(l.dialled) > 0 {
+		// HELLO answers our opening of the stream, so it shows how busy the peer is too.
+		l.restartRTT(max(l.RTT(), l.now()))
+		l.host.history.expectDial(l.peer, l.now())
+	}
 	l.raised.Store(new(l.host.history.relinked(l.peer, l.Hello().Liveness.Instance, l.remote.host)))
 	l.receiver = l.host.config.Handler.Linked(l)
 	l.host.publish(l)

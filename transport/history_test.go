@@ -228,3 +228,28 @@ func TestSettingsAreTheLeastLimits(t *testing.T) {
 		})
 	})
 }
+
+// slowHello is a process so busy that its HELLO takes long, though its handshake did not.
+type slowHello struct {
+	*process
+	until time.Time
+}
+
+func (p slowHello) Trusted(PeerID) bool {
+	time.Sleep(time.Until(p.until))
+	return true
+}
+
+func TestOverdueHelloStillMakesALinkThatAllowsForTheDelay(t *testing.T) {
+	onBoth(t, func(w world) {
+		const delay = 5 * time.Second
+		a := w.start(ipA)
+		b := w.start(ipB, func(p *process, c *Config) { c.Handler = slowHello{p, time.Now().Add(delay)} })
+		_, err := a.Link(w.Context(), b.address())
+		wantError(w, err, protocol.Unreachable, "no HELLO came in 3s")
+		time.Sleep(delay)
+		if links := a.Links(); len(links) != 1 || links[0].DeadAfter() < 2*delay {
+			w.Errorf("%d links, or too short a limit", len(links))
+		}
+	})
+}

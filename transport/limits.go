@@ -9,7 +9,7 @@ import "time"
 const (
 	defaultDialTimeout = 3 * time.Second  // callers wait this long for an address to be authenticated
 	firstAnswerTimeout = 10 * time.Second // an attempt goes on this long without a sign of life
-	handshakeTimeout   = time.Minute      // and this long in all, as does an inbound one on TCP or a circuit
+	handshakeTimeout   = time.Minute      // and this long in all, as do an inbound one and the wait for HELLO
 	maxOverdue         = 2                // attempts at one address that go on after the dial limit
 	upgradeTrips       = 2                // round trips to agree on TLS and to shake hands
 	circuitTrips       = upgradeTrips + 1
@@ -51,7 +51,7 @@ const (
 
 // Accepting.
 const (
-	acceptTimeout    = 10 * time.Second // for each of a stream's negotiation and HELLO
+	acceptTimeout    = 10 * time.Second // for each of a stranger's HELLO and its streams' negotiation
 	acceptPause      = 50 * time.Millisecond
 	maxTCPHandshakes = 256
 	maxLinksPerPeer  = 1024

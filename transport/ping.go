@@ -125,6 +125,10 @@ func (l *Link) seedRTT() {
 		sample = qc.ConnectionStats().SmoothedRTT
 	}
 	l.baseRTT.set(sample)
+	l.restartRTT(sample)
+}
+
+func (l *Link) restartRTT(sample time.Duration) {
 	l.rtt.set(sample)
 	l.deviation.set(sample / 2)
 }
@@ -136,8 +140,7 @@ func (l *Link) measure(sample time.Duration) {
 	now, last := l.now(), l.measured.get()
 	l.measured.set(now)
 	if now-last > rttMemory+rtt {
-		l.rtt.set(sample)
-		l.deviation.set(sample / 2)
+		l.restartRTT(sample)
 		return
 	}
 	l.deviation.set(deviation + ((rtt-sample).Abs()-deviation)/4)

@@ -176,7 +176,8 @@ func (r *race) concede() bool {
 
 // greet makes a link of the winning connection. Nothing cancels it, not even an
 // inbound link: the peer may already be using this one, and two peers that each
-// dropped their own would be left with none.
+// dropped their own would be left with none. A link whose HELLO is overdue counts
+// as a failure, but it goes on waiting.
 func (r *race) greet(won *attempt) *Link {
 	r.host.mu.RLock()
 	known := slices.Clone(r.dial.known)
@@ -190,11 +191,14 @@ func (r *race) greet(won *attempt) *Link {
 	l := newLink(r.host, won.conn, dialled)
 	l.alternatives = known
 	l.start()
+	limit := max(r.host.dialLimit(l.peer), l.DeadAfter())
 	select {
 	case <-l.ready:
 		return l
 	case <-l.Done():
 		r.failures = append(r.failures, failure{won.target, l.Err()})
-		return nil
+	case <-time.After(limit):
+		r.failures = append(r.failures, failure{won.target, noHello(limit)})
 	}
+	return nil
 }

@@ -89,7 +89,7 @@ func (l *Link) serveStream(s network.MuxedStream) {
 	for name := range services {
 		protocols.AddHandler(name, nil)
 	}
-	_ = s.SetDeadline(time.Now().Add(l.acceptLimit()))
+	_ = s.SetDeadline(time.Now().Add(l.setupLimit()))
 	name, _, err := protocols.Negotiate(s)
 	if err != nil {
 		_ = s.Reset()

@@ -187,11 +187,15 @@ func TestDeclaredLengthCommitsLittleMemory(t *testing.T) {
 
 func TestConnectionWithoutHelloIsDropped(t *testing.T) {
 	onBoth(t, func(w world) {
-		raw := w.rawConn(w.start(ipB))
-		w.takes(acceptTimeout, acceptTimeout+time.Second, func() {
-			_, err := raw.AcceptStream()
-			wantError(w, err, nil)
-		})
+		b := w.start(ipB)
+		for limit, stranger := range map[time.Duration]bool{acceptTimeout: true, handshakeTimeout: false} {
+			b.distrust.Store(stranger)
+			raw := w.rawConn(b)
+			w.takes(limit, limit+time.Second, func() {
+				_, err := raw.AcceptStream()
+				wantError(w, err, nil)
+			})
+		}
 	})
 }
 
