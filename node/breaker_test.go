@@ -65,7 +65,7 @@ func TestABreakerOpensForOneOperationAndAdmitsOneProbe(t *testing.T) {
 	withPair(t, obey, func(t *testing.T, p *pair) {
 		changes := eventsOf(p.a.Node(), node.EventBreaker)
 		p.trip(t)
-		if e := p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo); e.RetryAfter != 30*time.Second {
+		if e := p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo); e.RetryAfter != time.Second {
 			t.Errorf("retry after %v", e.RetryAfter)
 		}
 		p.wantStarts(t, 5)
@@ -75,11 +75,11 @@ func TestABreakerOpensForOneOperationAndAdmitsOneProbe(t *testing.T) {
 			t.Errorf("status shows %+v", all)
 		}
 
-		time.Sleep(30 * time.Second)
+		time.Sleep(time.Second)
 		p.mustFail(t.Context(), t, "fail", node.ErrFailed, node.RanYes)
 		p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo)
 
-		time.Sleep(30 * time.Second)
+		time.Sleep(2 * time.Second)
 		meanwhile(t, time.Second, func() { p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo) })
 		p.mustFail(cancelAfter(t, 2*time.Second), t, "hang", node.ErrCancelled, node.RanYes)
 		p.mustCall(t, "the cancelled probe freed its place")
@@ -122,7 +122,10 @@ func TestAPeersBreakerClosesWhenItComesBack(t *testing.T) {
 		p.mustCall(t, "ok")
 		time.Sleep(10 * time.Second) // for b's address book to be saved
 		p.b.Crash()
-		together(5, func(int) { _, _ = p.call(timeout(t, 5*time.Second), "ok") })
+		time.Sleep(time.Minute) // for the link to be given up
+		for range 5 {
+			_, _ = p.call(timeout(t, 5*time.Second), "ok")
+		}
 		_, err := p.a.Node().Call(t.Context(), "b", "echo", nil)
 		wantError(t, err, node.ErrCircuitOpen, node.RanNo)
 		p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanUnknown, node.Key("k"))
@@ -227,5 +230,71 @@ func TestNoBreakerOrBudgetFailsASend(t *testing.T) {
 		if len(denials()) > 0 {
 			t.Errorf("%d retries were denied", len(denials()))
 		}
+	})
+}
+
+func TestOneCrashOrPauseUnderManyCallsOpensNoBreaker(t *testing.T) {
+	for name, mishap := range map[string]func(*pair){
+		"crash": func(p *pair) { p.b.Crash(); p.b.Restart() },
+		"pause": func(p *pair) { p.Partition("a", "b"); time.Sleep(2 * time.Second); p.Heal("a", "b") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withPair(t, slowEcho(time.Second), func(t *testing.T, p *pair) {
+				changes := eventsOf(p.a.Node(), node.EventBreaker)
+				meanwhile(t, time.Second/2, func() { mishap(p) })
+				together(40, func(i int) {
+					time.Sleep(time.Duration(i) * 10 * time.Millisecond)
+					if _, err := p.call(timeout(t, 2*time.Second), "x"); err == nil {
+						t.Error("a call was not affected")
+					}
+				})
+				p.mustCall(t, "ok")
+				if len(changes()) > 0 {
+					t.Errorf("a breaker went %s", changes()[0].State)
+				}
+			})
+		})
+	}
+}
+
+func TestAFailureCountsOnlyAtTheHopWhereItBegan(t *testing.T) {
+	own := errors.New("exit status 1")
+	for name, c := range map[string]struct {
+		passOn func(*node.Request, error) error
+		counts bool
+	}{
+		"wrapped":   {passOn: func(_ *node.Request, err error) error { return fmt.Errorf("no draft: %w", err) }},
+		"quoted":    {passOn: func(_ *node.Request, err error) error { return errors.New("no draft: " + err.Error()) }},
+		"unrelated": {passOn: func(*node.Request, error) error { return own }, counts: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var middle *node.Node
+			h := func(ctx context.Context, req *node.Request) ([]byte, error) {
+				_, err := middle.Call(ctx, "c", "op", req.Body)
+				return nil, c.passOn(req, err)
+			}
+			withPair(t, h, func(t *testing.T, p *pair) {
+				middle = p.b.Node()
+				p.Start("c", node.Config{Allow: []string{"b"}}, func(n *node.Node) { n.Handle("op", obey) })
+				p.trip(t)
+				if c.counts {
+					p.mustFail(t.Context(), t, "fail", node.ErrCircuitOpen, node.RanNo)
+				} else if e := p.mustFail(t.Context(), t, "fail", node.ErrFailed, node.RanYes); e.Origin == nil || e.Origin.Code != node.ErrCircuitOpen {
+					t.Errorf("the origin is %+v, want the middle node's open breaker", e.Origin)
+				}
+			})
+		})
+	}
+}
+
+func TestForwardedHTTPHasAnOperationBreakerOnlyIfOneIsConfigured(t *testing.T) {
+	withPair(t, obey, func(t *testing.T, p *pair) {
+		forwarded := node.Meta(map[string]string{"wilco.http": "1"})
+		for range 20 {
+			p.mustFail(t.Context(), t, "fail", node.ErrFailed, node.RanYes, forwarded)
+		}
+		configured := node.WithBreaker(node.Breaker{Failures: 1})
+		p.mustFail(t.Context(), t, "fail", node.ErrFailed, node.RanYes, forwarded, configured)
+		p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo, forwarded, configured)
 	})
 }

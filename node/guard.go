@@ -15,15 +15,22 @@ import (
 // Breaker says when calls to a failing callee are refused at once, as
 // ErrCircuitOpen. Each peer has a breaker that counts failures to reach it, and
 // each of its operations one that counts errors, timeouts and invalid replies.
-// Cancels, bad requests and refusals, ErrBusy included, count against neither.
+// Cancels, bad requests, refusals (ErrBusy included), Deliberate failures and
+// failures that began further down the chain count against neither. Calls that
+// were under way together and failed together are one incident.
+//
+// Forwarded HTTP requests skip the operation's breaker unless Config.Breaker or
+// WithBreaker sets one, because there one operation stands for a whole service.
 type Breaker struct {
-	// Failures in a row open it: 5.
+	// Failures is how many incidents in a row open it: 5.
 	Failures int
-	// So does a Ratio (0.3) of failures among at least Calls (10) within Window (60 s).
+	// So does a Ratio (0.3) of failures among at least Calls (10) within Window
+	// (60 s), if they make at least Ratio×Calls incidents.
 	Ratio  float64
 	Calls  int
 	Window time.Duration
-	// Cooldown is how long it stays open before it admits one probe: 30 s.
+	// Cooldown is the longest that it stays open before it admits a probe: 30 s.
+	// It opens for 1 s at first, and for twice as long after each probe that fails.
 	Cooldown time.Duration
 	Off      bool
 }
@@ -126,10 +133,10 @@ func (n *Node) breakerChanged(r *remote, op string, to policy.State) {
 	}
 }
 
-// pass is a call's leave from the two breakers of the peer that it is asking.
+// pass records that the peer's breaker and the operation's both admitted a call.
 type pass struct {
-	from        *remote // nil if the call holds none
-	op          *policy.Breaker
+	from        *remote         // nil if the call holds none
+	op          *policy.Breaker // nil if the call skips it
 	reach, work policy.Ticket
 }
 
@@ -144,18 +151,21 @@ func (c *call) admit(now time.Time) *protocol.Fault {
 	}
 	n, r, op := c.node, c.to.remote, c.request.Op
 	if c.breaker != nil {
-		p := pass{from: r, op: r.opBreaker(op)}
-		var changed policy.State
-		var ok bool
-		if p.reach, changed, ok = r.reach.Admit(now); !ok {
+		reach, changed, ok := r.reach.Admit(now)
+		if !ok {
 			return circuitOpen(&r.reach, "could not reach the peer", now)
 		}
 		n.breakerChanged(r, "", changed)
-		if p.work, changed, ok = p.op.Admit(now); !ok {
-			r.reach.Record(p.reach, policy.Nothing, c.breaker, now)
-			return circuitOpen(p.op, "of this operation failed", now)
+		p := pass{from: r, reach: reach}
+		if c.hasOpBreaker() {
+			p.op = r.opBreaker(op)
+			p.work, changed, ok = p.op.Admit(now)
+			if !ok {
+				r.reach.Record(p.reach, policy.Nothing, c.breaker, now)
+				return circuitOpen(p.op, "of this operation failed", now)
+			}
+			n.breakerChanged(r, op, changed)
 		}
-		n.breakerChanged(r, op, changed)
 		c.pass = p
 	}
 	if n.budget != nil && !c.isHedge {
@@ -164,11 +174,17 @@ func (c *call) admit(now time.Time) *protocol.Fault {
 	return nil
 }
 
+// metaForwarded marks a call that carries an HTTP request (spec/http.md).
+const metaForwarded = protocol.ReservedPrefix + "http"
+
+// hasOpBreaker is false for a forwarded HTTP request, unless someone configured a
+// breaker: errors on one path would shut every client out of the whole service.
+func (c *call) hasOpBreaker() bool {
+	return c.request.Meta[metaForwarded] == "" || c.breaker != c.node.breaker || c.node.cfg.Breaker != Breaker{}
+}
+
 func circuitOpen(b *policy.Breaker, why string, now time.Time) *protocol.Fault {
 	_, wait, _ := b.Peek(now)
-	if wait == 0 {
-		return protocol.Faultf(ErrCircuitOpen, RanNo, "too many recent calls %s; another call is finding out whether that is over", why)
-	}
 	f := protocol.Faultf(ErrCircuitOpen, RanNo, "too many recent calls %s; one will be let through in %v", why, wait.Round(time.Millisecond))
 	f.RetryAfter = protocol.ToMillis(wait)
 	return f
@@ -183,7 +199,9 @@ func (c *call) settle(reach, work policy.Verdict) {
 	c.pass = pass{}
 	now := nowAfter(c.start)
 	c.node.breakerChanged(p.from, "", p.from.reach.Record(p.reach, reach, cmp.Or(c.node.breaker, c.breaker), now))
-	c.node.breakerChanged(p.from, c.request.Op, p.op.Record(p.work, work, c.breaker, now))
+	if p.op != nil {
+		c.node.breakerChanged(p.from, c.request.Op, p.op.Record(p.work, work, c.breaker, now))
+	}
 }
 
 // judge says what a call that ends in f shows of the peer, and of the
@@ -208,11 +226,11 @@ func (c *call) judge(f *protocol.Fault) (reach, work policy.Verdict) {
 	default:
 		return policy.Nothing, policy.Nothing
 	}
-	if f.Deliberate {
-		return policy.Success, policy.Success
-	}
-	if c.result != nil && c.result.Replayed && c.tally.kind == protocol.KindKey {
+	switch {
+	case c.result != nil && c.result.Replayed && c.tally.kind == protocol.KindKey:
 		return policy.Success, policy.Nothing // an old failure, told again
+	case f.Deliberate, f.Origin != nil:
+		return policy.Success, policy.Success // the operation itself works
 	}
 	return policy.Success, policy.Failure
 }

@@ -89,7 +89,7 @@ func TestABrowserShowsAChainAndWhereItFails(t *testing.T) {
 		n.Handle("outline", taking(150*time.Millisecond, nil), node.InPool("quick"))
 	})
 	pools := map[string]node.Pool{"reports": {Concurrency: 32, Queue: 32}, "critical": {Concurrency: 8, Queue: 64}}
-	c.start("research", node.Config{Pools: pools, Breaker: node.Breaker{Failures: 30, Calls: 30}}, func(n *node.Node) {
+	c.start("research", node.Config{Pools: pools, Breaker: node.Breaker{Failures: 4, Calls: 30}}, func(n *node.Node) {
 		n.Handle("lookup", taking(8*time.Millisecond, nil), node.InPool("critical"))
 		n.Handle("report", taking(90*time.Millisecond, func(ctx context.Context, req *node.Request) ([]byte, error) {
 			if _, err := n.Call(ctx, "writer", "outline", req.Body); err != nil {

@@ -13,7 +13,7 @@ type State string
 const (
 	Closed   State = "closed"    // calls pass
 	Open     State = "open"      // calls are refused
-	HalfOpen State = "half-open" // one probe at a time passes
+	HalfOpen State = "half-open" // only probes pass
 )
 
 // Verdict is what a call's end says of the health of its callee.
@@ -28,90 +28,103 @@ const (
 
 // BreakerRules say when a Breaker opens, and for how long.
 type BreakerRules struct {
-	// Failures in a row open it.
+	// Failures is how many incidents in a row open it.
 	Failures int
-	// So does a Ratio of failures among at least Calls that ended within Window.
-	Ratio    float64
-	Calls    int
-	Window   time.Duration
+	// So does a Ratio of failures among at least Calls that ended within Window, if
+	// they make at least Ratio×Calls incidents.
+	Ratio  float64
+	Calls  int
+	Window time.Duration
+	// Cooldown is the longest that it stays open before it admits a probe.
 	Cooldown time.Duration
 }
 
-// slices is how many parts a window has. It slides by one at a time.
-const slices = 12
+const (
+	// slices is how many parts a window has. It slides by one at a time.
+	slices = 12
+	// firstCooldown doubles with each probe that fails.
+	firstCooldown = time.Second
+	// incidentSpan is how long after an incident's first failure the calls that were
+	// under way may fail as a part of it. Some learn of it only after a backoff.
+	incidentSpan = 10 * time.Second
+)
 
 // Breaker is a circuit breaker, whose zero value is closed. A call counts when
 // it ends, however long ago it began: an agent's calls often outlast the window.
 //
+// Calls that were under way together and failed together are one incident, as the
+// packets lost in one round trip are one congestion event to TCP. One crash is no
+// more evidence under a thousand calls than under one.
+//
 // The methods that can change its state return the new one, or "".
 type Breaker struct {
-	// epoch counts the changes between closed (even) and not (odd). A call that
-	// was admitted in an earlier epoch has nothing to say about this one.
-	epoch atomic.Uint64
+	// epoch grows whenever the breaker opens or closes, and is even while it is
+	// closed. A call that was admitted in an earlier epoch has nothing to say about
+	// this one.
+	epoch     atomic.Uint64
+	incidents atomic.Uint64
 
-	mu      sync.Mutex
-	streak  int
-	window  [slices]slice
-	newest  int
-	until   time.Time // the end of the cool-down; zero once half-open
-	probing bool
+	mu           sync.Mutex
+	lastIncident time.Time
+	streak       int
+	window       [slices]slice
+	newest       int
+	cooldown     time.Duration
+	halfOpen     bool
+	nextProbe    time.Time
 }
 
 type slice struct {
-	began           time.Time
-	calls, failures int
+	began                      time.Time
+	calls, failures, incidents int
 }
 
-// Ticket is a Breaker's leave to make one call. It must be handed back to Record.
-type Ticket uint64
+// Ticket records that a Breaker admitted a call. It must be handed back to Record.
+type Ticket struct{ epoch, incidents uint64 }
 
 // Admit reports whether a call may go ahead.
 func (b *Breaker) Admit(now time.Time) (_ Ticket, changed State, ok bool) {
 	if epoch := b.epoch.Load(); epoch%2 == 0 {
-		return Ticket(epoch), "", true
+		return Ticket{epoch, b.incidents.Load()}, "", true
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	epoch := b.epoch.Load()
+	t := Ticket{b.epoch.Load(), b.incidents.Load()}
 	switch {
-	case epoch%2 == 0:
-		return Ticket(epoch), "", true
-	case b.probing || now.Before(b.until):
-		return 0, "", false
-	case !b.until.IsZero():
-		b.until, changed = time.Time{}, HalfOpen
+	case t.epoch%2 == 0:
+		return t, "", true
+	case now.Before(b.nextProbe):
+		return Ticket{}, "", false
+	case !b.halfOpen:
+		b.halfOpen, changed = true, HalfOpen
 	}
-	b.probing = true
-	return Ticket(epoch), changed, true
+	// A probe may be a stream that lasts for hours, so it keeps others out for one cool-down only.
+	b.nextProbe = now.Add(b.cooldown)
+	return t, changed, true
 }
 
 // Record takes the verdict on a call that was admitted.
 func (b *Breaker) Record(t Ticket, v Verdict, rules *BreakerRules, now time.Time) (changed State) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if uint64(t) != b.epoch.Load() {
-		return ""
-	}
-	if t%2 == 0 {
-		if v == Nothing || !b.count(v == Failure, rules, now) {
-			return ""
+	switch probe := t.epoch%2 == 1; {
+	case t.epoch != b.epoch.Load():
+	case !probe:
+		if v != Nothing && b.count(t, v == Failure, rules, now) {
+			return b.open(min(firstCooldown, rules.Cooldown), now)
 		}
-		b.epoch.Add(1)
-	}
-	b.probing = false
-	switch v {
-	case Success:
+	case v == Success:
 		return b.close()
-	case Failure:
-		b.until = now.Add(rules.Cooldown)
-		return Open
+	case v == Failure:
+		return b.open(b.cooldown+min(b.cooldown, rules.Cooldown-b.cooldown), now)
 	default:
-		return ""
+		b.nextProbe = time.Time{}
 	}
+	return ""
 }
 
 // count reports whether this call is one failure too many.
-func (b *Breaker) count(failed bool, rules *BreakerRules, now time.Time) bool {
+func (b *Breaker) count(t Ticket, failed bool, rules *BreakerRules, now time.Time) bool {
 	s := &b.window[b.newest]
 	if s.calls == 0 || now.Sub(s.began) >= rules.Window/slices {
 		b.newest = (b.newest + 1) % slices
@@ -124,14 +137,20 @@ func (b *Breaker) count(failed bool, rules *BreakerRules, now time.Time) bool {
 		return false
 	}
 	s.failures++
-	b.streak++
-	var calls, failures int
+	if t.incidents == b.incidents.Load() || now.Sub(b.lastIncident) > incidentSpan {
+		b.incidents.Add(1)
+		b.lastIncident = now
+		s.incidents++
+		b.streak++
+	}
+	var sum slice
 	for _, s := range b.window {
 		if now.Sub(s.began) <= rules.Window {
-			calls, failures = calls+s.calls, failures+s.failures
+			sum.calls, sum.failures, sum.incidents = sum.calls+s.calls, sum.failures+s.failures, sum.incidents+s.incidents
 		}
 	}
-	return b.streak >= rules.Failures || calls >= rules.Calls && float64(failures)/float64(calls) >= rules.Ratio
+	return b.streak >= rules.Failures || sum.calls >= rules.Calls &&
+		float64(sum.failures)/float64(sum.calls) >= rules.Ratio && float64(sum.incidents)/float64(rules.Calls) >= rules.Ratio
 }
 
 // Reset closes the breaker, on other evidence that the callee is back.
@@ -144,21 +163,28 @@ func (b *Breaker) Reset() (changed State) {
 	return b.close()
 }
 
+func (b *Breaker) open(cooldown time.Duration, now time.Time) State {
+	b.epoch.Store((b.epoch.Load() + 1) | 1)
+	b.cooldown, b.nextProbe, b.halfOpen = cooldown, now.Add(cooldown), false
+	return Open
+}
+
 func (b *Breaker) close() State {
 	b.epoch.Add(1)
-	b.streak, b.window, b.until, b.probing = 0, [slices]slice{}, time.Time{}, false
+	b.streak, b.window = 0, [slices]slice{}
 	return Closed
 }
 
-// Peek is the state, how much of the cool-down is left, and whether Admit would refuse.
+// Peek is the state, how long it is until a probe is admitted, and whether Admit would refuse.
 func (b *Breaker) Peek(now time.Time) (_ State, wait time.Duration, refusing bool) {
 	if b.epoch.Load()%2 == 0 {
 		return Closed, 0, false
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if now.Before(b.until) {
-		return Open, b.until.Sub(now), true
+	wait = max(b.nextProbe.Sub(now), 0)
+	if wait > 0 && !b.halfOpen {
+		return Open, wait, true
 	}
-	return HalfOpen, 0, b.probing
+	return HalfOpen, wait, wait > 0
 }

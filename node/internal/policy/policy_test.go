@@ -11,6 +11,7 @@ import (
 var rules = &policy.BreakerRules{Failures: 5, Ratio: 0.3, Calls: 10, Window: time.Minute, Cooldown: 30 * time.Second}
 
 // In a script S is a success, F a failure, N no verdict, and a dot ten seconds.
+// Each call begins after the one before it has ended.
 func TestWhenABreakerOpens(t *testing.T) {
 	verdicts := map[rune]policy.Verdict{'S': policy.Success, 'F': policy.Failure, 'N': policy.Nothing}
 	for script, want := range map[string]policy.State{
@@ -26,7 +27,7 @@ func TestWhenABreakerOpens(t *testing.T) {
 		"FFS.......SSSSSSSSSF": policy.Closed,
 		"FFFFF...":             policy.HalfOpen,
 		"FFFFF...N":            policy.HalfOpen,
-		"FFFFF...F..":          policy.Open,
+		"FFFFF...F":            policy.Open,
 		"FFFFF...NSFFFF":       policy.Closed,
 	} {
 		var b policy.Breaker
@@ -51,7 +52,7 @@ func TestACallFromBeforeTheBreakerOpenedIsNoProbe(t *testing.T) {
 	now := time.Now()
 	old, _, _ := b.Admit(now)
 	for range 5 {
-		b.Record(old, policy.Failure, rules, now)
+		failTogether(&b, 1, now)
 	}
 	if changed := b.Record(old, policy.Success, rules, now); changed != "" || b.Reset() != policy.Closed {
 		t.Errorf("it went %q", changed)
@@ -112,6 +113,74 @@ func TestRepliesAreBoundedInBytes(t *testing.T) {
 	for key, want := range []bool{false, true, true} {
 		if _, _, got := r.Get([32]byte{byte(key)}, now); got != want {
 			t.Errorf("reply %d kept: %v", key, got)
+		}
+	}
+}
+
+// failTogether admits so many calls, and then fails them all.
+func failTogether(b *policy.Breaker, calls int, now time.Time) {
+	tickets := make([]policy.Ticket, calls)
+	for i := range tickets {
+		tickets[i], _, _ = b.Admit(now)
+	}
+	for _, ticket := range tickets {
+		b.Record(ticket, policy.Failure, rules, now)
+	}
+}
+
+func TestCallsThatFailTogetherAreOneIncident(t *testing.T) {
+	var b policy.Breaker
+	now := time.Now()
+	for i, want := range []policy.State{policy.Closed, policy.Closed, policy.Open} {
+		failTogether(&b, 1000, now)
+		if got, _, _ := b.Peek(now); got != want {
+			t.Errorf("after %d incidents it is %s, want %s", i+1, got, want)
+		}
+	}
+}
+
+func TestCallsThatOverlapButKeepTimingOutOpenTheBreaker(t *testing.T) {
+	var b policy.Breaker
+	now := time.Now()
+	ticket, _, _ := b.Admit(now) // for calls that all began before the first ended
+	for range 25 {
+		now = now.Add(time.Second)
+		b.Record(ticket, policy.Failure, rules, now)
+	}
+	if got, _, _ := b.Peek(now); got == policy.Closed {
+		t.Error("it is closed after 25 s of failures")
+	}
+}
+
+func TestCooldownDoublesWhileProbesFailAndThenStartsAfresh(t *testing.T) {
+	var b policy.Breaker
+	now := time.Now()
+	for range 2 {
+		for range 4 {
+			failTogether(&b, 1, now)
+		}
+		for _, seconds := range []time.Duration{1, 2, 4, 8, 16, 30, 30} {
+			failTogether(&b, 1, now)
+			if _, wait, _ := b.Peek(now); wait != seconds*time.Second {
+				t.Errorf("it opened for %v, want %d s", wait, seconds)
+			}
+			now = now.Add(seconds * time.Second)
+		}
+		probe, _, _ := b.Admit(now)
+		b.Record(probe, policy.Success, rules, now)
+	}
+}
+
+func TestALongProbeKeepsOthersOutForOneCooldown(t *testing.T) {
+	var b policy.Breaker
+	now := time.Now()
+	for range 5 {
+		failTogether(&b, 1, now)
+	}
+	for i, want := range []bool{false, true, false, true} {
+		now = now.Add(time.Second / 2)
+		if _, _, ok := b.Admit(now); ok != want {
+			t.Errorf("call %d was admitted: %v", i, ok)
 		}
 	}
 }
