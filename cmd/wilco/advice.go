@@ -1,7 +1,9 @@
 package main
 
 import (
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/wilco-p2p/wilco/node"
 )
@@ -10,54 +12,111 @@ import (
 // became of the request.
 func (a *app) adviceOn(e *node.Error) string {
 	advice := a.remedy(e)
-	if e.Ran == node.RanUnknown && e.Op != "" {
-		advice += "\nIt may have run, so check before you repeat it. With --key, a call is always safe to repeat."
-		if !e.ID.IsZero() && e.Code != node.ErrLedgerChanged {
+	// After a change of ledger there is nobody to ask, and the remedy has the warning.
+	if e.Ran == node.RanUnknown && e.Op != "" && e.Code != node.ErrLedgerChanged {
+		if e.Code != node.ErrConflict {
+			advice += "\nIt may have run, so check before you repeat it. A call with --key runs once for as long as the peer remembers that key."
+		}
+		if !e.ID.IsZero() && e.Code != node.ErrDenied {
 			advice += "\nAsk the peer what became of it: " + a.resultLine(e.ID, e.Peer)
 		}
 	}
 	if e.Origin != nil {
-		advice += "\nSee where down the chain it began: " + a.commandLine("trace", e.ID.String())
+		advice += "\nSee where down the chain it began: " + a.findingLine("trace", e.ID.String())
 	}
 	return strings.TrimSpace(advice)
 }
 
+// remedy says how to mend the cause of e. It never suggests a plain repeat of a
+// request that has started.
 func (a *app) remedy(e *node.Error) string {
-	switch e.Code {
-	case node.ErrUnreachable, node.ErrCircuitOpen, node.ErrStale:
-		return "Check that the peer is serving at that address: " + a.commandLine("ping", e.Peer)
+	switch started := e.Ran == node.RanYes; e.Code {
+	case node.ErrUnreachable, node.ErrStale:
+		return a.suggestFor(e.Peer, "Check that the peer is serving at that address", "ping")
+	case node.ErrCircuitOpen:
+		return tryLater(e.RetryAfter) + "\n" + a.suggestFor(e.Peer, "See whether the peer is up", "ping")
 	case node.ErrWrongPeer:
 		return "Check the peer's ID: run wilco id there."
 	case node.ErrDenied:
-		return "See what this node may call: " + a.commandLine("ops", e.Peer) +
-			"\nThe peer's operator can allow this node: " + a.allowLine(e.Op)
+		allow := "The peer's operator can allow this node: " + a.allowLine(e.Op)
+		if e.Op == "" {
+			return allow
+		}
+		return a.suggestFor(e.Peer, "See what this node may call", "ops") + "\n" + allow
 	case node.ErrUnknownOp:
-		return "See what the peer offers: " + a.commandLine("ops", e.Peer)
+		return a.suggestFor(e.Peer, "See what the peer offers", "ops")
 	case node.ErrConflict:
-		return "Send the body that this key was first used with, or choose a new --key."
+		return "To get this key's result, send the body and the metadata that it was first used with.\n" +
+			"Choose a new --key only for new work, because the first request may have run."
 	case node.ErrDeadline:
-		if e.Attempts == 0 && e.Ran != node.RanYes && e.Peer != "" {
-			return "Give it longer with --timeout, or see whether the peer is up: " + a.commandLine("doctor", e.Peer)
+		switch {
+		case started:
+			return "It had started, so check its effects. To run it again, give it longer with --timeout, and a new --key if it had one."
+		case e.Attempts == 0 && e.Peer != "":
+			return "Give it longer with --timeout, or see whether the peer is up: " + a.findingLine("doctor", e.Peer)
 		}
 		return "Give it longer with --timeout."
 	case node.ErrBusy, node.ErrDraining:
-		return "Try again later."
+		if started {
+			return "It had started, so check its effects before you repeat it."
+		}
+		return tryLater(e.RetryAfter)
 	case node.ErrTooLarge:
+		if started {
+			return "It ran, and its reply was too large. Have the operation stream its reply, or say where to fetch it."
+		}
 		return "Send the data in pieces, or send where to fetch it."
 	case node.ErrFailed, node.ErrPanic:
 		return "The peer's log has more, under the request's ID."
 	case node.ErrInterrupted:
-		return "The peer's operator can check the work's effects, and settle it there: wilco resolve " + e.ID.String()
+		if started {
+			return "The reply was cut short, and what came of it is not whole. Check the work's effects before you repeat it."
+		}
+		return "If the work took effect, the peer's operator can record that: wilco resolve " + e.ID.String() + " --done\n" +
+			"If it had no effect, they can let it run again: wilco resolve " + e.ID.String() + " --retry"
 	case node.ErrLedgerChanged:
-		return "The peer's operator can tell from the work's effects whether it finished."
+		return "It may have run, and the peer no longer knows. Repeating it can do the work twice, even with the same --key.\n" +
+			"The peer's operator can tell from the work's effects whether it finished."
 	case node.ErrGone:
-		return "The work was done. To do it again, choose a new --key."
+		return "It has run. A new call, with a new --key if it had one, would do the work again."
 	case node.ErrHopLimit, node.ErrDeadlock:
 		return "Look for operations that call each other in a loop."
 	case node.ErrProtocol:
 		return "Compare wilco version on both sides."
 	}
 	return ""
+}
+
+func tryLater(after time.Duration) string {
+	if after < time.Second {
+		return "Try again later."
+	}
+	return "Try again in " + after.Round(time.Second).String() + "."
+}
+
+// suggestFor is a line of advice with a command that takes one peer. For a group
+// it names doctor in place of ping, and otherwise the first member.
+func (a *app) suggestFor(peer, purpose, command string) string {
+	switch members := a.membersOf(peer); {
+	case peer == "":
+		return purpose + "."
+	case len(members) > 0 && command == "ping":
+		command = "doctor"
+	case len(members) > 0:
+		peer = members[0]
+	}
+	return purpose + ": " + a.findingLine(command, peer)
+}
+
+// findingLine is commandLine for a command that looks for peers where this one did.
+func (a *app) findingLine(command string, args ...string) string {
+	for _, relay := range a.finding.Via {
+		args = slices.Concat(args, []string{"--via", relay})
+	}
+	if a.finding.LAN {
+		args = slices.Concat(args, []string{"--lan"})
+	}
+	return a.commandLine(command, args...)
 }
 
 // allowLine grants this node op, or with none everything, on a peer that need not restart.

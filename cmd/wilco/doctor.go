@@ -41,11 +41,10 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor [PEER]",
 		Short: "Say what is wrong with this node, its relays or the way to a peer, and what to do",
 		Long: `Check this node's key file, port, UDP buffers and relays, and with PEER every way to that
-peer. It changes nothing. The exit status is 1 if it finds a problem.`,
+peer, or to each member of that group. It changes nothing. The exit status is 1 if it finds a problem.`,
 		Example:           "  wilco doctor\n  wilco doctor 12D3KooW…@10.0.0.7:4710\n  wilco doctor research --via 12D3KooW…@relay.example.org",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
-		PreRunE:           a.takesOnePeer,
 		RunE:              func(cmd *cobra.Command, args []string) error { return d.run(cmd.Context(), args) },
 	}
 	cmd.Flags().Var(words(&d.listen), "listen", "check that `HOST:PORT` is free (default :4710, or with PEER none)")
@@ -59,6 +58,9 @@ func (d *doctor) run(ctx context.Context, peers []string) (err error) {
 	}
 	if err := d.applyFinding(&d.cfg); err != nil {
 		return err
+	}
+	if len(peers) > 0 {
+		peers = flagOr(d.membersOf(peers[0]), peers)
 	}
 	sound := d.checkKey()
 	d.checkPort(ctx, len(peers) == 0)

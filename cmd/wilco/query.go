@@ -22,7 +22,7 @@ type queryFlags struct {
 
 func (f *queryFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.Peer, "peer", "", "ask this `PEER`, for a request that is not in the outbox")
+	flags.StringVar(&f.Peer, "peer", "", "ask this `PEER` or group, for a request that is not in the outbox")
 	flags.StringVar(&f.Key, "key", "", "name the request by its `KEY` and --op, in place of its ID")
 	flags.StringVar(&f.Op, "op", "", "the request's `OP`")
 	flags.BoolVar(&f.Wait, "wait", false, "wait until the request is over")
@@ -38,7 +38,7 @@ type question func(*gateway.Client, context.Context, node.Query) (gateway.Reques
 
 // ask waits, if it is told to, through restarts of the local node.
 func (a *app) ask(ctx context.Context, f *queryFlags, args []string, ask question) (s gateway.RequestStatus, err error) {
-	if err := cmp.Or(f.name(args), a.checkNoGroup(f.Peer)); err != nil {
+	if err := f.name(args); err != nil {
 		return s, err
 	}
 	if f.timeout > 0 {

@@ -60,10 +60,22 @@ func (a *app) outcomeOf(s *gateway.RequestStatus, f *queryFlags) error {
 	switch {
 	case s.Asking:
 		advice += "\nThe node is still asking the peer what became of it, so look again later."
-	case s.Direction == node.Outboxed && e.Ran == node.RanNo && e.Code != node.ErrCancelled && (e.Code != node.ErrDeadline || e.Attempts == 0):
+	case s.Direction == node.Outboxed && worthRetrying(e):
 		advice += "\nTry it again: " + a.commandLine("resolve", s.ID.String(), "--retry")
 	}
 	return advise(e, "%s", strings.TrimSpace(advice))
+}
+
+// worthRetrying reports whether a send that failed with e is safe to try again
+// unchanged, and might then succeed.
+func worthRetrying(e *node.Error) bool {
+	switch e.Code {
+	case node.ErrCancelled, node.ErrConflict, node.ErrHopLimit:
+		return false
+	case node.ErrDeadline:
+		return e.Ran == node.RanNo && e.Attempts == 0
+	}
+	return e.Ran == node.RanNo
 }
 
 // pending is the outcome of a request that has none yet.
