@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -31,6 +33,10 @@ type disk struct {
 	stripes [64]sync.Mutex
 
 	outlook outlook
+	// These bound the copies of large records that are in memory on their way to
+	// and from the disk.
+	writes *semaphore.Weighted
+	reads  chan struct{}
 
 	mu      sync.Mutex
 	slots   table[*slot]
@@ -71,6 +77,11 @@ func (d *disk) Former() []protocol.ID { return d.former }
 func (d *disk) now() Instant { return d.base.Add(time.Since(d.opened)) }
 
 func (d *disk) Update(ctx context.Context, c *Change, step *Step) error {
+	result := Record{State: Done, Outcome: c.with.Outcome}
+	// If ctx ends first the change is still made, because nobody else will make it.
+	if size := min(result.Size(), maxLargeWrites); size >= largeWrite && d.writes.Acquire(ctx, size) == nil {
+		defer d.writes.Release(size)
+	}
 	for {
 		g, staged, err := d.stage(c, step)
 		if full, ok := errors.AsType[*FullError](err); ok {
@@ -137,7 +148,7 @@ func (d *disk) slot(key Key) (*slot, error) {
 	var err error
 	if s == nil && d.next != nil {
 		d.mu.Unlock()
-		s, err = readSlot(d.db, key)
+		s, err = d.readSlot(key)
 		d.mu.Lock()
 	}
 	if d.next == nil {
@@ -146,8 +157,14 @@ func (d *disk) slot(key Key) (*slot, error) {
 	return s, err
 }
 
-func readSlot(db *kv.DB, key Key) (*slot, error) {
-	rec, err := readMortal(db, key)
+func (d *disk) readSlot(key Key) (*slot, error) {
+	rec := &Record{Key: key}
+	place, err := findMortal(d.db, key)
+	if place != nil && err == nil {
+		d.reads <- struct{}{}
+		rec, err = readMortal(d.db, key, place)
+		<-d.reads
+	}
 	return &slot{latest: rec, filed: rec}, err
 }
 

@@ -124,7 +124,7 @@ func (d *disk) loadJournal() error {
 		}
 		s := d.slots.get(key)
 		if s == nil {
-			if s, err = readSlot(d.db, key); err != nil {
+			if s, err = d.readSlot(key); err != nil {
 				return err
 			}
 			d.slots.put(key, s)

@@ -161,18 +161,18 @@ func commit(db *kv.DB, fill func(*layout)) error {
 	})
 }
 
-// readMortal returns an Absent record if there is no Mortal one. Nobody may be
-// writing that key.
-func readMortal(db *kv.DB, key Key) (rec *Record, err error) {
-	var place []byte
-	found, err := db.Get(appendName(append(make([]byte, 0, 80), spaceName), key), func(expires []byte) error {
+// findMortal returns where key's Mortal record is filed, or nil if it has none.
+// Nobody may write that key until the record has been read.
+func findMortal(db *kv.DB, key Key) (place []byte, err error) {
+	_, err = db.Get(appendName(append(make([]byte, 0, 80), spaceName), key), func(expires []byte) error {
 		place = appendName(append(append(make([]byte, 0, 96), spaceMortal), expires...), key)
 		return nil
 	})
-	if !found || err != nil {
-		return &Record{Key: key}, err
-	}
-	found, err = db.Get(place, func(value []byte) (err error) {
+	return place, err
+}
+
+func readMortal(db *kv.DB, key Key, place []byte) (rec *Record, err error) {
+	found, err := db.Get(place, func(value []byte) (err error) {
 		rec, err = Decode(key, value)
 		return err
 	})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/protocol"
@@ -27,6 +28,7 @@ func Open(dir string, options Options) (*Ledger, error) {
 	d := &disk{
 		db: db, opened: time.Now(), next: newGroup(),
 		lazy: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		writes: semaphore.NewWeighted(maxLargeWrites), reads: make(chan struct{}, maxReads),
 		cramped: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
 	if err := d.load(); err != nil {

@@ -11,6 +11,12 @@ const (
 	lazyDelay = 10 * time.Millisecond
 	// maxBacklog is the size of a group beyond which all its changes wait for it.
 	maxBacklog = 4 << 20
+	// Results of largeWrite or more go to the disk maxLargeWrites at a time,
+	// because a commit makes two more copies of each.
+	largeWrite     = 1 << 20
+	maxLargeWrites = 16 << 20
+	// maxReads is how many records, which may be as large, are read at once.
+	maxReads = 2
 )
 
 // group is the changes that share one sync.

@@ -9,7 +9,9 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
+	"github.com/wilco-p2p/wilco/protocol"
 )
 
 // courier delivers the outbox. Each lane is drawn from disk as its budgets allow
@@ -19,6 +21,9 @@ type courier struct {
 	life  context.Context
 	end   context.CancelCauseFunc
 	tasks tasks
+	home  kv.Anchor
+	// volatile refuses every send, if the directory would not keep them.
+	volatile *protocol.Fault
 
 	openMu sync.Mutex
 	store  *outbox.Store // nil until there is an outbox; set before any lane exists
@@ -46,6 +51,11 @@ func (o *courier) init(n *Node) error {
 	o.node, o.freed.L = n, &o.mu
 	o.life, o.end = context.WithCancelCause(context.Background())
 	o.lanes, o.flights, o.watches = map[outbox.Lane]*lane{}, map[uint64]*flight{}, map[ID]*watch{}
+	o.volatile = n.cfg.checkDurable()
+	var err error
+	if o.home, err = n.cfg.anchor(); err != nil {
+		return err
+	}
 	if n.cfg.CallOnly || !n.cfg.has(outboxDir) {
 		return nil
 	}
@@ -75,12 +85,16 @@ func (o *courier) open(create bool) (store *outbox.Store, err error) {
 	case !create:
 		return nil, errNoOutbox
 	default:
-		o.store, err = o.node.cfg.openOutbox(o.changed)
+		o.store, err = o.node.openOutbox(o.changed)
 	}
 	return o.store, err
 }
 
-func (c *Config) openOutbox(changed func(before, after *outbox.Entry)) (*outbox.Store, error) {
+func (n *Node) openOutbox(changed func(before, after *outbox.Entry)) (*outbox.Store, error) {
+	if err := n.checkHome(); err != nil {
+		return nil, err
+	}
+	c := &n.cfg
 	return outbox.Open(c.path(outboxDir), outbox.Options{
 		MaxSends: c.Limits.Sends, MaxBytes: c.Limits.OutboxBytes,
 		Wall: c.Env.Wall, Changed: changed, FS: c.Env.FS, Logger: c.Logger,
@@ -110,7 +124,7 @@ func (n *Node) withOutbox(ctx context.Context, create bool, use func(*outbox.Sto
 		return errNoOutbox
 	}
 	return n.cfg.borrow(ctx, func() error {
-		store, err := n.cfg.openOutbox(nil)
+		store, err := n.openOutbox(nil)
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,10 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/node/internal/env"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
+	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
@@ -119,6 +122,59 @@ func (c *Config) lock() (unlock func() error, err error) {
 	return lock.Unlock, nil
 }
 
+// anchor notices when the directory that the node holds has gone.
+func (c *Config) anchor() (kv.Anchor, error) {
+	if c.Dir == "" || c.CallOnly || c.Env.FS != nil {
+		return kv.Anchor{}, nil
+	}
+	return kv.NewAnchor(c.path(env.LockFile))
+}
+
+// checkHome comes before the outbox is opened. Once the directory has gone, that
+// would make an outbox which no node with this identity would ever find.
+func (n *Node) checkHome() error {
+	err := n.courier.home.Check()
+	if c := &n.cfg; c.CallOnly && c.KeyFile == "" { // It holds no file open.
+		identity, unread := transport.LoadIdentity(c.path(identityFile))
+		if unread != nil || identity.ID().String() != n.ID() {
+			err = errors.Join(kv.ErrGone, unread)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", n.cfg.Dir, err)
+	}
+	return nil
+}
+
+// Renewal says what Renew found in a directory.
+type Renewal struct {
+	// Ledger is the ledger's new ID, or zero if there is no ledger.
+	Ledger ID
+	Outbox bool
+}
+
+// Renew treats dir, from which no node may be serving, as a restored backup: its
+// ledger gets a new ID, and its outbox asks before it sends. A node does that by
+// itself when it finds that its directory is a copy. Use Renew after a restore
+// that it cannot notice, such as that of a snapshot of a whole disk.
+func Renew(ctx context.Context, dir string) (r Renewal, err error) {
+	c := &Config{Dir: dir}
+	r.Outbox = c.has(outboxDir)
+	if !r.Outbox && !c.has(ledgerDir) {
+		return r, nil
+	}
+	err = c.borrow(ctx, func() (err error) {
+		if r.Outbox {
+			err = outbox.Renew(c.path(outboxDir), outbox.Options{})
+		}
+		if err == nil && c.has(ledgerDir) {
+			r.Ledger, err = dedup.Renew(c.path(ledgerDir), dedup.Options{})
+		}
+		return err
+	})
+	return r, err
+}
+
 // ledger is nil for a node that only calls.
 func (c *Config) ledger() (*dedup.Ledger, error) {
 	if c.Ledger != nil || c.CallOnly {
@@ -132,5 +188,8 @@ func (c *Config) openLedger() (*dedup.Ledger, error) {
 	if c.Dir != "" {
 		return dedup.Open(c.path(ledgerDir), opts)
 	}
+	// Its records are in memory, so they keep to the node's limits on that.
+	opts.MaxCallerBytes = int64(max(c.Limits.PeerBytes, protocol.DefaultPeerBytes))
+	opts.MaxBytes = int64(max(c.Limits.NodeBytes, protocol.DefaultNodeBytes))
 	return dedup.NewMemory(opts), nil
 }

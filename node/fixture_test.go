@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/internal/bubble"
+	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/transport/sim"
@@ -37,8 +39,18 @@ func TestStoredDirectoriesOpenWhole(t *testing.T) {
 			for _, key := range must(filepath.Glob(filepath.Join(dir, "*", "identity"))) {
 				check(os.Chmod(key, 0o600))
 			}
+			disown(dir)
 			withFixture(t, dir, (*fixture).read)
 		})
+	}
+}
+
+// disown takes the witnesses out of a fixture, which would show that it is a copy.
+func disown(dir string) {
+	for _, witness := range must(filepath.Glob(filepath.Join(dir, "node", "*", "WILCO.witness.*"))) {
+		label := filepath.Join(filepath.Dir(witness), "WILCO")
+		text := bytes.Replace(must(os.ReadFile(label)), []byte(`,"witness":true`), nil, 1)
+		check(errors.Join(os.Remove(witness), os.WriteFile(label, text, 0o600)))
 	}
 }
 
@@ -64,7 +76,11 @@ func (f *fixture) start(name, ip string, h node.Handler, allow ...string) *node.
 		Dir: filepath.Join(f.dir, name), Listen: []string{ip + ":4710"}, Allow: allow,
 		Logger: slog.New(slog.DiscardHandler), Env: env.Env{Network: f.net.Endpoint(ip)},
 	}))
-	f.Cleanup(func() { check(n.Close()) })
+	f.Cleanup(func() {
+		if err := n.Close(); !errors.Is(err, kv.ErrGone) { // Some tests take the directory away.
+			check(err)
+		}
+	})
 	n.Handle("op", h)
 	check(n.Start(f.Context()))
 	return n

@@ -25,6 +25,8 @@ type flight struct {
 
 	// entry is as last read or written. Only the flight's goroutine touches it.
 	entry outbox.Entry
+	// reserved is the memory of the round under way: the body, and the reply.
+	reserved *Reservation
 
 	// The courier's mutex guards these.
 	inWindow bool
@@ -56,7 +58,9 @@ func (f *flight) round() (again bool, err error) {
 	if f.entry, err = f.store.Get(f.life, f.place.ID); err != nil || f.entry.Seq != f.place.Seq {
 		return false, err
 	}
-	c, fault := f.ask(ctx)
+	f.reserved = f.node.Reserve(ctx)
+	defer f.reserved.Release()
+	c, fault := f.ask(f.reserved.Context(ctx))
 	defer c.leaveQuietly()
 	wasOver := f.entry.Over()
 	// What was learned is worth writing even if the node is closing.
@@ -89,6 +93,10 @@ func (f *flight) ask(ctx context.Context) (*call, *protocol.Fault) {
 	switch {
 	case !e.Over() && e.Cancel != "" && now.Before(e.Deadline):
 		return f.cancel(ctx, e.Cancel, e.Deadline)
+	case e.AskOnly && !e.Over():
+		return f.pursue(ctx, toFollow, "", e.Deadline)
+	case e.AskOnly:
+		return f.pursue(ctx, toFollow, "", aftermath)
 	case !e.Over(), e.Cancel == "" && now.Before(e.Deadline):
 		return f.pursue(ctx, toRun, "", e.Deadline)
 	}
@@ -136,6 +144,7 @@ func (f *flight) cancel(ctx context.Context, reason string, until time.Time) (*c
 func (f *flight) pursue(ctx context.Context, p purpose, reason string, until time.Time) (*call, *protocol.Fault) {
 	c := f.node.resume(&f.entry, f.store.Now(), until)
 	c.purpose, c.reason = p, reason
+	defer f.reserved.Request.Shrink(0)
 	c.depart = func(ctx context.Context) *protocol.Fault { return f.depart(ctx, c) }
 	c.progress = func(e Event) { f.hear(c, &e) }
 	ctx, cancel := context.WithDeadline(ctx, c.deadline)
@@ -162,6 +171,11 @@ func (n *Node) resume(e *outbox.Entry, now, until time.Time) *call {
 	if e.Open {
 		c.wallStart = c.wallStart.Add(-outbox.MaxJump) // the clock may have gone back between two processes
 	}
+	if e.AskOnly {
+		// It may have been forgotten at any age. So a CANCEL leaves no tombstone,
+		// which would say that it never ran.
+		c.wallStart = time.Time{}
+	}
 	c.tally = tally{
 		kind: e.Kind, ledger: e.Ledger, idempotent: e.Idempotent, durable: e.Provable, sent: e.Attempts,
 		olderOpen: e.Open, started: e.Ran == RanYes, keyUnused: e.Ran == RanNo,
@@ -180,7 +194,14 @@ func (t *tally) stored() outbox.Progress {
 // depart comes before each REQUEST. It loads the body, and sees to it that the
 // disk says "sent, to this ledger" before anything is.
 func (f *flight) depart(ctx context.Context, c *call) *protocol.Fault {
-	if e := &f.entry; !e.Open || e.Ledger != c.tally.ledger || e.Over() {
+	if more := f.place.Size - f.reserved.Request.Size(); more > 0 {
+		if err := f.reserved.Request.Grow(ctx, more); ctx.Err() != nil {
+			return c.expired(ctx)
+		} else if err != nil {
+			return protocol.Faultf(ErrBusy, RanNo, "this node has no memory to spare for the body: %v", err)
+		}
+	}
+	if e := &f.entry; !e.Open || e.Ledger != c.tally.ledger || e.Over() || e.Idempotent != c.tally.idempotent || e.Provable != c.tally.durable {
 		sent := c.tally
 		sent.requested()
 		progress := sent.stored()
@@ -209,6 +230,7 @@ func (f *flight) depart(ctx context.Context, c *call) *protocol.Fault {
 func (f *flight) hear(c *call, e *Event) {
 	if e.Kind == EventAccepted || e.Wait > backoffCap {
 		c.body = nil
+		f.reserved.Request.Shrink(0)
 		f.leaveWindow()
 	}
 	f.mu.Lock()
@@ -237,6 +259,8 @@ func settle(e *outbox.Entry, now time.Time, c *call, f *protocol.Fault, wasOver 
 		if !e.Open && !e.Over() && e.Cancel != "" {
 			e.Abandon(now, ErrCancelled, e.Cancel)
 		}
+	case e.AskOnly && !recorded && (f.Code == ErrNotFound || f.Code == ErrLedgerChanged):
+		e.FailUntraced(now)
 	case !recorded && f.Code == ErrDeadline && !wasOver:
 		e.Abandon(now, ErrDeadline, f.Message)
 	case recorded || !wasOver:
@@ -253,7 +277,8 @@ func (f *flight) conclude(c *call, wasOver bool) {
 	if !e.Over() {
 		return
 	}
-	if c.result != nil && c.session != nil {
+	// The original of an inherited send may still want its reply.
+	if c.result != nil && c.session != nil && !e.AskOnly {
 		c.session.leave(asker{c.request.ID, c.request.Asker}, c.tally.farewell(c.result))
 		c.session = nil
 	}

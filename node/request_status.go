@@ -49,6 +49,10 @@ type RequestStatus struct {
 	// Reply and Meta are the result of a request that is done.
 	Reply []byte
 	Meta  map[string]string
+
+	// outdated is Err as it was stored, with a ran of no that holds only if the
+	// peer still has no record of the key.
+	outdated *Error
 }
 
 // Over reports whether the request is done, has failed or was interrupted.
@@ -75,14 +79,22 @@ func (o *courier) statusOf(store *outbox.Store, e *outbox.Entry) RequestStatus {
 			Code: f.Code, Ran: f.Ran, Message: f.Message, Origin: f.Origin,
 			Peer: e.Address, Op: e.Op, ID: e.ID, Attempts: e.Attempts,
 		})
-		if e.Kind == protocol.KindKey && e.Attempts == 0 {
+		if e.Kind == protocol.KindKey && e.Attempts == 0 && !e.AskOnly {
 			s.Err.Message += "; this send sent nothing, but an earlier request with its key may have run"
+		} else if e.Outdated(store.Now()) {
+			s.outdated = new(*s.Err)
+			s.Err.Ran = RanUnknown
+			s.Err.Message += "; this send started nothing, but a later request with its key may have run"
 		}
 	default:
 		o.mu.Lock()
 		defer o.mu.Unlock()
 		if f := o.flights[e.Seq]; f != nil && f.state != "" {
 			s.State, s.Err = f.state, f.setback
+		}
+		if s.Err != nil && s.Err.Ran == RanNo && e.Kind == protocol.KindKey {
+			s.Err = new(*s.Err)
+			s.Err.Ran = RanUnknown // The refusal came before the present wait.
 		}
 	}
 	return s

@@ -4,44 +4,102 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math"
+	"iter"
 	"slices"
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
 )
 
+// listPage is how many sends a listing holds in memory.
+const listPage = 1024
+
 // Requests lists what is unfinished, in both directions: requests that are
 // queued, running or interrupted, and sends that have failed. Those that need a
-// person come first, and then the oldest. A limit of 0 lists all.
+// person come first, and then the oldest. A limit of 0 lists all, which
+// AllRequests does in less memory.
 func (n *Node) Requests(ctx context.Context, limit int) ([]RequestStatus, error) {
-	if limit <= 0 {
-		limit = math.MaxInt
-	}
-	list, err := n.inbound(ctx)
+	list, err := n.requestsInMemory(ctx)
 	if err != nil {
 		return nil, localError(ctx, err)
 	}
+	var cursor outbox.Cursor
+	for sends := 0; !cursor.Done() && (limit <= 0 || sends < limit); {
+		page, err := n.nextSends(ctx, &cursor)
+		if errors.Is(err, errNoOutbox) {
+			break
+		} else if err != nil {
+			return nil, localError(ctx, err)
+		}
+		list, sends = append(list, page...), sends+len(page)
+	}
+	slices.SortFunc(list, byUrgency)
+	if limit > 0 {
+		list = list[:min(len(list), limit)]
+	}
+	return list, nil
+}
+
+// AllRequests yields what Requests lists, reading the outbox a page at a time.
+// Those that need a person still come first, but the rest of the order holds
+// only within a page. A send that ends meanwhile may be left out. An error is an
+// *Error, and is the last thing yielded.
+func (n *Node) AllRequests(ctx context.Context) iter.Seq2[RequestStatus, error] {
+	return func(yield func(RequestStatus, error) bool) {
+		held, err := n.requestsInMemory(ctx)
+		var cursor outbox.Cursor
+		for last := false; err == nil && !last; {
+			failures := cursor.InFailures()
+			var page []RequestStatus
+			page, err = n.nextSends(ctx, &cursor)
+			last = cursor.Done()
+			if errors.Is(err, errNoOutbox) {
+				failures, last, err = false, true, nil
+			}
+			// What is under way waits until the outbox has no more failures.
+			page, held = append(page, held...), nil
+			slices.SortFunc(page, byUrgency)
+			for _, s := range page {
+				if failures && !s.Over() {
+					held = append(held, s)
+				} else if err == nil && !yield(s, nil) {
+					return
+				}
+			}
+		}
+		if err != nil {
+			yield(RequestStatus{}, localError(ctx, err))
+		}
+	}
+}
+
+func byUrgency(a, b RequestStatus) int {
+	order := []State{StateInterrupted, StateFailed, StateRunning, StateQueued}
+	return cmp.Or(cmp.Compare(slices.Index(order, a.State), slices.Index(order, b.State)), a.Since.Compare(b.Since))
+}
+
+// nextSends reads a page of the outbox. A call-only node gives the directory back
+// between pages, so a slow reader keeps nobody out.
+func (n *Node) nextSends(ctx context.Context, cursor *outbox.Cursor) (page []RequestStatus, err error) {
+	err = n.withOutbox(ctx, false, func(store *outbox.Store) error {
+		entries, err := store.Unfinished(ctx, cursor, listPage)
+		for i := range entries {
+			page = append(page, n.courier.statusOf(store, &entries[i]))
+		}
+		return err
+	})
+	return page, err
+}
+
+// requestsInMemory is all that is unfinished but the sends.
+func (n *Node) requestsInMemory(ctx context.Context) ([]RequestStatus, error) {
+	list, err := n.inbound(ctx)
 	n.calls.each(func(c *call) {
 		list = append(list, RequestStatus{
 			ID: c.request.ID, Direction: Outbound, Peer: c.listing.peer, Op: c.request.Op, State: c.box.state(), Since: c.wallStart,
 		})
 	})
-	err = n.withOutbox(ctx, false, func(store *outbox.Store) error {
-		entries, err := store.Unfinished(ctx, limit)
-		for i := range entries {
-			list = append(list, n.courier.statusOf(store, &entries[i]))
-		}
-		return err
-	})
-	if err != nil && !errors.Is(err, errNoOutbox) {
-		return nil, localError(ctx, err)
-	}
-	urgency := map[State]int{StateInterrupted: 0, StateFailed: 1, StateRunning: 2, StateQueued: 3}
-	slices.SortFunc(list, func(a, b RequestStatus) int {
-		return cmp.Or(cmp.Compare(urgency[a.State], urgency[b.State]), a.Since.Compare(b.Since))
-	})
-	return list[:min(len(list), limit)], nil
+	return list, err
 }
 
 // inbound is this process's runs, and what else the ledger has unfinished.

@@ -25,7 +25,9 @@ const (
 	ResolveFailed Decision = "failed"
 	// ResolveRetry says that it had no effect, and releases it to run again. On the
 	// sender, it gives a send that never ran a new deadline, and asks at once
-	// after one that may have. That never starts a handler twice.
+	// after one that may have. That never starts a handler twice, with one
+	// exception: if the send is from a copied outbox and has failed with
+	// ErrNotFound, it says that the send had no effect, and sends it.
 	ResolveRetry Decision = "retry"
 	// ResolveDismiss takes a send that is over out of the outbox.
 	ResolveDismiss Decision = "dismiss"
@@ -135,10 +137,8 @@ func (r *Resolution) applyToSend(e *outbox.Entry, now time.Time) error {
 		return unsuitable("only its receiver, %s, can close %s as %s; here it can be retried or dismissed", e.Peer, send, r.Decision)
 	case e.NeverRan() && e.Open:
 		return unsuitable("%s never ran, and its peer has promised that it never will; make a new send", send)
-	case e.NeverRan():
-		e.Created, e.Deadline, e.Cancel = now, now.Add(e.Deadline.Sub(e.Created)), ""
-		e.Progress = outbox.Progress{Attempts: e.Attempts, Ran: e.Fault.Ran}
-		e.Reopen()
+	case e.NeverRan(), e.Untraced():
+		e.Restart(now)
 	case e.Succeeded() || e.Fault.Ran == RanYes && e.Fault.Code != ErrInterrupted && !e.Queued():
 		return unsuitable("%s has run; to run it again, make a new send", send)
 	default:

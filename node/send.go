@@ -24,7 +24,7 @@ func SendTimeout(d time.Duration) CallOption { return func(o *callOptions) { o.s
 // its trace, and outlives it. Of the options, Key, Step, Meta and SendTimeout
 // apply. Sends are not ordered. The error is always an *Error.
 //
-// Send needs Config.Dir. On a CallOnly node it leaves the request for the next
+// Send needs a Config.Dir that is not on a tmpfs. On a CallOnly node it leaves the request for the next
 // node that serves from there, and fails with ErrDirHeld while one does.
 func (n *Node) Send(ctx context.Context, peer, op string, body []byte, opts ...CallOption) (ID, error) {
 	c := n.newCall(peer, op, body, opts)
@@ -73,7 +73,7 @@ func (c *call) checkSend() *protocol.Fault {
 	case c.to != nil && c.to.id == c.node.ID():
 		return protocol.Faultf(ErrBadRequest, RanNo, "%s is this node's own ID", c.to.id)
 	}
-	return nil
+	return c.node.courier.volatile
 }
 
 // entry is the prepared call as the outbox keeps it.
@@ -86,8 +86,8 @@ func (c *call) entry() *outbox.Entry {
 		Progress: outbox.Progress{Ran: c.tally.ran()},
 	}
 	if r.Kind == protocol.KindKey {
-		fingerprint := protocol.NewFingerprint(r.Op, c.body)
-		e.Fingerprint = fingerprint[:]
+		body, meta := protocol.NewFingerprint(r.Op, c.body), protocol.NewMetaFingerprint(r.ID, r.Meta)
+		e.Fingerprint, e.MetaFingerprint = body[:], meta[:]
 	}
 	return e
 }
@@ -98,9 +98,11 @@ func (c *call) enqueue(e, fresh *outbox.Entry, now time.Time) error {
 	case !e.Exists():
 	case e.Peer != fresh.Peer:
 		return protocol.Faultf(ErrConflict, RanNo, "the outbox has a send with this operation and key to another peer; make the peer a part of the key")
-	case e.NeverRan(): // so its key is for the peer to judge
+	case e.NeverRan(), e.Untraced(): // so its key is for the peer to judge
 	case !bytes.Equal(e.Fingerprint, fresh.Fingerprint):
 		return protocol.Faultf(ErrConflict, RanNo, "this key was already used for a send with another body")
+	case e.OtherMeta(fresh):
+		return protocol.Faultf(ErrConflict, RanUnknown, "this key was already used for a send with other metadata")
 	default:
 		return nil
 	}

@@ -3,11 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
-	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/dedup/postgres"
+	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -16,11 +17,14 @@ func (a *app) renewCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "renew",
-		Short: "Give a ledger that was restored from a backup a new ID",
-		Long: `Give a ledger a new ID, after restoring it from a backup and before serving from it.
-A restored ledger has forgotten what ran since the backup. With a new ID, a request that was
-first sent to the old one is answered ledger_changed, where it might have run twice.
-The records are kept. Replicas that have the ledger open refuse all work until they restart.`,
+		Short: "Tell a ledger and an outbox that they were restored from a snapshot",
+		Long: `Tell a ledger and an outbox that they were restored, before serving from them. A node notices
+copied or restored files by itself, so this is for what it cannot notice, such as a snapshot of a
+whole disk. The ledger gets a new ID and keeps its records: a request that was first sent to the
+old ID is answered from its record or with ledger_changed, where it might have run twice. The
+directory's outbox asks after its sends, where it might have sent them twice.
+
+With a PostgreSQL URL only that ledger is renewed. Its replicas take up the new ID within a second.`,
 		Example: "  wilco renew --home b\n  WILCO_LEDGER=postgres://… wilco renew",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -31,6 +35,9 @@ The records are kept. Replicas that have the ledger open refuse all work until t
 			id, err := a.renew(cmd.Context(), cmp.Or(where, env(envName("ledger")), file.Ledger))
 			if err != nil {
 				return err
+			}
+			if id.IsZero() {
+				return a.printResult(asJSON, map[string]any{}, "the outbox will ask after its sends; there is no ledger in %s", a.home)
 			}
 			return a.printResult(asJSON, map[string]any{"ledger": id}, "the ledger's ID is now %v", id)
 		},
@@ -48,7 +55,11 @@ func (a *app) renew(ctx context.Context, where string) (protocol.ID, error) {
 		if err := a.checkNotServing(ctx, "Stop the node first."); err != nil {
 			return protocol.ID{}, err
 		}
-		return dedup.Renew(diskLedger(a.home), dedup.Options{})
+		renewed, err := node.Renew(ctx, a.home)
+		if err == nil && renewed == (node.Renewal{}) {
+			err = fmt.Errorf("there is no ledger and no outbox in %s", a.home)
+		}
+		return renewed.Ledger, err
 	}
 	return protocol.ID{}, usagef("a ledger that can be renewed is disk or a URL that begins with postgres://")
 }

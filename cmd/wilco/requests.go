@@ -1,12 +1,16 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
+	"context"
+	"encoding/json"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/wilco-p2p/wilco/internal/safe"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
 )
@@ -23,17 +27,15 @@ comes first. KIND is in for a peer's request to this node, and call or send for 
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withDir(cmd.Context(), func(c *client) error {
-				list, err := c.Requests(cmd.Context(), limit)
-				if err != nil {
-					return plain(err)
-				}
-				if len(list) == limit && limit > 0 {
-					defer a.notef("wilco: these are the first %d; --limit 0 lists all", limit)
-				}
+				list := a.requestTable
 				if asJSON {
-					return a.printJSON(list)
+					list = a.requestArray
 				}
-				return a.printRequests(list)
+				listed, err := list(cmd.Context(), c, limit)
+				if err == nil && listed == limit && limit > 0 {
+					a.notef("wilco: these are the first %d; --limit 0 lists all", limit)
+				}
+				return plain(err)
 			})
 		},
 	}
@@ -42,24 +44,56 @@ comes first. KIND is in for a peer's request to this node, and call or send for 
 	return cmd
 }
 
-func (a *app) printRequests(list []gateway.RequestStatus) error {
-	if len(list) == 0 {
-		a.notef("nothing is queued, running or interrupted")
-		return nil
+// requestArray prints a JSON array as its elements arrive. After an error the
+// array is left open, so that a part does not pass for the whole.
+func (a *app) requestArray(ctx context.Context, c *client, limit int) (listed int, err error) {
+	out, before := bufio.NewWriter(a.stdout), "["
+	err = c.EachRequest(ctx, limit, func(s *gateway.RequestStatus) error {
+		text, err := json.Marshal(s)
+		if err == nil {
+			_, err = out.WriteString(before + safe.JSON(text))
+		}
+		listed, before = listed+1, ","
+		return err
+	})
+	switch {
+	case err != nil:
+		return listed, err
+	case listed == 0:
+		return 0, a.printJSON([]any{})
 	}
-	names := a.namesByID()
+	fmt.Fprintln(out, "]")
+	return listed, out.Flush()
+}
+
+// tableRows is how many rows are held, to line up their columns.
+const tableRows = 1024
+
+func (a *app) requestTable(ctx context.Context, c *client, limit int) (listed int, err error) {
+	names, needPerson := a.namesByID(), false
 	rows := [][]any{{"ID", "KIND", "STATE", "AGE", "OPERATION", "PEER", "NOTE"}}
-	for _, s := range list {
+	err = c.EachRequest(ctx, limit, func(s *gateway.RequestStatus) (err error) {
 		note := ""
-		if e := s.Error; e != nil && underWay(&s) {
+		if e := s.Error; e != nil && underWay(s) {
 			note = fmt.Sprintf("retrying after %s", e.Code)
 		} else if e != nil {
 			note = fmt.Sprintf("%s (ran: %s): %s", e.Code, e.Ran, e.Detail)
 		}
+		listed, needPerson = listed+1, needPerson || s.State == node.StateInterrupted || s.State == node.StateFailed
 		rows = append(rows, []any{s.ID, s.Direction, s.State, max(time.Since(s.Since), 0).Round(time.Second), s.Op, cmp.Or(names[s.Peer], s.Peer), note})
-	}
-	if list[0].State == node.StateInterrupted || list[0].State == node.StateFailed {
+		if len(rows) == tableRows {
+			err, rows = a.printTable(rows), rows[:0]
+		}
+		return err
+	})
+	switch {
+	case err != nil:
+		return listed, err
+	case listed == 0:
+		a.notef("nothing is queued, running or interrupted")
+		return 0, nil
+	case needPerson:
 		defer a.notef("Check the effects of what was interrupted or failed, and then see wilco resolve --help")
 	}
-	return a.printTable(rows)
+	return listed, a.printTable(rows)
 }

@@ -3,6 +3,9 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"fmt"
+	"iter"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -51,21 +54,87 @@ func (g *Gateway) requests(w http.ResponseWriter, r *http.Request) error {
 	if err != nil || limit < 0 {
 		return refused(node.ErrBadRequest, "the limit is a whole number, or 0 for none, not %q", text)
 	}
+	if limit == 0 {
+		return writeRequests(w, g.node.AllRequests(r.Context()))
+	}
 	found, err := g.node.Requests(r.Context(), limit)
 	if err != nil {
 		return err
 	}
-	list := make([]RequestStatus, len(found))
-	for i := range found {
-		list[i] = requestStatusOf(&found[i])
+	return writeRequests(w, func(yield func(node.RequestStatus, error) bool) {
+		for _, s := range found {
+			if !yield(s, nil) {
+				return
+			}
+		}
+	})
+}
+
+// writeRequests writes a JSON array as its elements come.
+func writeRequests(w http.ResponseWriter, list iter.Seq2[node.RequestStatus, error]) error {
+	w.Header().Set("Content-Type", "application/json")
+	begun := false
+	for s, err := range list {
+		var text []byte
+		if err == nil {
+			text, err = json.Marshal(requestStatusOf(&s))
+		}
+		switch {
+		case err != nil && begun:
+			panic(http.ErrAbortHandler) // a part must not pass for the whole
+		case err != nil:
+			return err
+		case begun:
+			_, err = fmt.Fprintf(w, ",%s", text)
+		default:
+			_, err = fmt.Fprintf(w, "[%s", text)
+		}
+		begun = true
+		if err != nil {
+			return nil //nolint:nilerr // a client that has left needs no Problem
+		}
 	}
-	return writeJSON(w, list)
+	if !begun {
+		return writeJSON(w, []RequestStatus{})
+	}
+	_, _ = fmt.Fprintln(w, "]")
+	return nil
 }
 
 // Requests lists what is unfinished; see node.Node.Requests.
-func (c *Client) Requests(ctx context.Context, limit int) (list []RequestStatus, err error) {
-	err = c.exchange(ctx, http.MethodGet, pathOf("requests")+"?limit="+strconv.Itoa(limit), nil, &list)
+func (c *Client) Requests(ctx context.Context, limit int) ([]RequestStatus, error) {
+	list := []RequestStatus{}
+	err := c.EachRequest(ctx, limit, func(s *RequestStatus) error {
+		list = append(list, *s)
+		return nil
+	})
 	return list, err
+}
+
+// EachRequest passes what Requests lists to visit as it arrives, until visit fails.
+func (c *Client) EachRequest(ctx context.Context, limit int, visit func(*RequestStatus) error) error {
+	res, err := c.do(ctx, http.MethodGet, pathOf("requests")+"?limit="+strconv.Itoa(limit), nil, nil)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	array := json.NewDecoder(res.Body)
+	if _, err := array.Token(); err != nil {
+		return lost(ctx, err)
+	}
+	for array.More() {
+		var s RequestStatus
+		if err := array.Decode(&s); err != nil {
+			return lost(ctx, err)
+		}
+		if err := visit(&s); err != nil {
+			return err
+		}
+	}
+	if _, err := array.Token(); err != nil {
+		return lost(ctx, err)
+	}
+	return nil
 }
 
 func idOf(r *http.Request) (node.ID, error) {
@@ -96,8 +165,24 @@ func serveQuery(ask func(context.Context, node.Query) (node.RequestStatus, error
 		if err != nil {
 			return err
 		}
-		return writeJSON(w, requestStatusOf(&status))
+		return writeStatus(w, &status)
 	}
+}
+
+// writeStatus encodes a reply a piece at a time, because it may be large.
+func writeStatus(w http.ResponseWriter, s *node.RequestStatus) error {
+	if s.State != node.StateDone {
+		return writeJSON(w, requestStatusOf(s))
+	}
+	w.Header().Set("Content-Type", "application/json")
+	reply := s.Reply
+	s.Reply = nil
+	status := requestStatusOf(s)
+	status.Data = Data{}
+	if encodeWithData(w, status, reply) == nil { // a client that has left needs no Problem
+		_, _ = fmt.Fprintln(w)
+	}
+	return nil
 }
 
 // Result says what became of a request; see node.Node.Result.
@@ -136,7 +221,17 @@ func (g *Gateway) resolve(w http.ResponseWriter, r *http.Request) error {
 	}
 	var in Resolution
 	// JSON may spend six bytes on one of the reply's.
-	if err := decodeBody(w, r, 6*int64(g.cfg.MaxBody)+protocol.MaxHeader, &in); err != nil {
+	limit := 6*int64(g.cfg.MaxBody) + protocol.MaxHeader
+	size := limit
+	if r.ContentLength >= 0 {
+		size = min(size, r.ContentLength)
+	}
+	q := &Request{reserved: g.node.Reserve(r.Context())}
+	defer q.Release()
+	if err := q.awaitRoom(r.Context(), requestCost+int(size)); err != nil {
+		return err
+	}
+	if err := decodeBody(w, r, limit, &in); err != nil {
 		return err
 	}
 	err = g.node.Resolve(r.Context(), node.Resolution{ID: id, Decision: in.Decision, Caller: in.Caller, Reply: in.Bytes(), Message: in.Message})

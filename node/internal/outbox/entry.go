@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"bytes"
 	"math"
 	"time"
 
@@ -20,6 +21,9 @@ const (
 	// within these bounds.
 	minRecheck = 5 * time.Second
 	maxRecheck = time.Hour
+
+	// freshness is how long a refusal is still news, to whoever was waiting for it.
+	freshness = time.Second
 
 	unnumbered = math.MaxUint64
 )
@@ -64,6 +68,14 @@ type Entry struct {
 	ReplyMeta protocol.Meta   `cbor:"23,keyasint,omitempty"`
 	// Due is when a reply is dropped, or an interrupted send is queued again.
 	Due time.Time `cbor:"24,keyasint,omitzero"`
+
+	// Generation is the store's when the entry was last written.
+	Generation uint64 `cbor:"25,keyasint,omitempty"`
+	// AskOnly means that the send was inherited from an outbox of which this one
+	// is a copy. Its peer is asked what became of it, but it is never sent.
+	AskOnly bool `cbor:"26,keyasint,omitempty"`
+	// MetaFingerprint is that of a keyed send, and outlasts Meta.
+	MetaFingerprint []byte `cbor:"27,keyasint,omitempty"`
 }
 
 // Progress is what the next process must know of the attempts so far.
@@ -97,6 +109,27 @@ func (e *Entry) NeverRan() bool {
 	return e.Fault != nil && !e.Queued() && (!e.Open || e.Fault.Ran == protocol.RanNo)
 }
 
+// Outdated reports whether the send failed with ran no, but its key may have been
+// used since: the peer's look at its ledger is old, and left no tombstone that
+// still stands.
+func (e *Entry) Outdated(now time.Time) bool {
+	return e.Kind == protocol.KindKey && e.Fault != nil && e.Fault.Ran == protocol.RanNo &&
+		now.Sub(e.Ended) > freshness && (!e.Open || !now.Before(e.Deadline))
+}
+
+// OtherMeta reports whether two sends with one key differ in metadata that matters.
+func (e *Entry) OtherMeta(fresh *Entry) bool {
+	own := e.MetaFingerprint
+	if own == nil { // It was stored before there were such fingerprints.
+		if e.Succeeded() {
+			return false
+		}
+		fingerprint := protocol.NewMetaFingerprint(e.ID, e.Meta)
+		own = fingerprint[:]
+	}
+	return !bytes.Equal(own, fresh.MetaFingerprint)
+}
+
 // Queue puts the entry at the end of its lane, unless it is in it.
 func (e *Entry) Queue() {
 	if !e.Queued() {
@@ -126,7 +159,11 @@ func (e *Entry) Fail(now time.Time, f protocol.Fault) {
 // Abandon fails a send that has no result, with what is known of its attempts.
 // If one is open it stays queued, because the peer knows what became of that.
 func (e *Entry) Abandon(now time.Time, code protocol.Code, why string) {
-	e.Fail(now, *protocol.Faultf(code, e.Ran, "%s", why))
+	ran := e.Ran
+	if e.Kind == protocol.KindKey && ran == protocol.RanNo {
+		ran = protocol.RanUnknown // The key may have been used since the peer last looked.
+	}
+	e.Fail(now, *protocol.Faultf(code, ran, "%s", why))
 	if !e.Open {
 		e.Rest(now)
 	}
@@ -145,6 +182,17 @@ func (e *Entry) Rest(now time.Time) {
 func (e *Entry) Reopen() {
 	e.Ended, e.Fault = time.Time{}, nil
 	e.Queue()
+}
+
+// Restart gives a send that is known not to have run a new deadline.
+func (e *Entry) Restart(now time.Time) {
+	ran := protocol.RanNo
+	if e.Kind == protocol.KindKey {
+		ran = e.Fault.Ran
+	}
+	e.Created, e.Deadline, e.Cancel, e.AskOnly = now, now.Add(e.Deadline.Sub(e.Created)), "", false
+	e.Progress = Progress{Attempts: e.Attempts, Ran: ran}
+	e.Reopen()
 }
 
 // age applies what time alone does to an entry.

@@ -46,6 +46,8 @@ type totals struct {
 	Bytes int64   `cbor:"2,keyasint"`
 	Seq   uint64  `cbor:"3,keyasint"` // the last one given out
 	Clock reading `cbor:"4,keyasint"`
+	// Generation counts the times that the outbox has been found to be a copy.
+	Generation uint64 `cbor:"5,keyasint,omitempty"`
 }
 
 func (t *totals) count(e *Entry, sign int) {

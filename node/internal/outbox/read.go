@@ -76,22 +76,57 @@ func (s *Store) Lanes() (lanes []Lane, last uint64, err error) {
 	return lanes, t.Seq, err
 }
 
-// Unfinished returns up to limit entries that have not succeeded: the failures,
-// oldest first, and then those under way, lane by lane.
-func (s *Store) Unfinished(ctx context.Context, limit int) ([]Entry, error) {
-	var ids []protocol.ID
-	seen := map[protocol.ID]bool{}
-	for _, space := range []byte{spaceFailed, spaceQueue} {
-		err := s.db.Scan([]byte{space}, []byte{space + 1}, func(key, _ []byte) (bool, error) {
-			if id := idOf(key); !seen[id] && len(ids) < limit {
-				ids, seen[id] = append(ids, id), true
-			}
-			return len(ids) < limit, nil
-		})
-		if err != nil {
-			return nil, err
-		}
+// Cursor is a place in the list of the entries that have not succeeded: the
+// failures, oldest first, and then those under way, lane by lane. The zero Cursor
+// is at its start. It stays valid when the store is closed and opened again.
+//
+// The list is not a snapshot, so a send that ends while it is read may be missed.
+type Cursor struct {
+	next          []byte // the index key to go on from
+	inQueue, done bool
+}
+
+// Done reports whether the list has been read to its end.
+func (c *Cursor) Done() bool { return c.done }
+
+// InFailures reports whether the cursor has yet to reach the sends under way.
+func (c *Cursor) InFailures() bool { return !c.inQueue }
+
+// Unfinished moves c over up to limit entries, all in one half of the list, and
+// returns them. It may return none before the end.
+func (s *Store) Unfinished(ctx context.Context, c *Cursor, limit int) ([]Entry, error) {
+	space := byte(spaceQueue)
+	if c.InFailures() {
+		space = spaceFailed
 	}
+	from := c.next
+	if from == nil {
+		from = []byte{space}
+	}
+	var ids []protocol.ID
+	c.next = nil
+	err := s.db.Scan(from, []byte{space + 1}, func(key, _ []byte) (bool, error) {
+		if len(ids) == limit {
+			c.next = bytes.Clone(key)
+			return false, nil
+		}
+		ids = append(ids, idOf(key))
+		return true, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if space == spaceFailed {
+		c.inQueue = c.next == nil
+		return s.getUnfinished(ctx, ids)
+	}
+	c.done = c.next == nil
+	// A failure stays queued while its peer is asked, and has been listed. This
+	// looks at the disk, because Get would fail the sends that have just expired.
+	ids = slices.DeleteFunc(ids, func(id protocol.ID) bool {
+		e, err := readEntry(s.db, id)
+		return err == nil && e.Over()
+	})
 	return s.getUnfinished(ctx, ids)
 }
 

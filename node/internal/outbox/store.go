@@ -4,6 +4,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,10 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+func (o *Options) database() kv.Options {
+	return kv.Options{Name: "outbox", Format: format, Copied: beginGeneration, FS: o.FS, Logger: o.Logger}
+}
+
 // Store is an open outbox. It is safe for concurrent use.
 //
 // One goroutine makes every change, in groups that share a sync. Entries are
@@ -55,9 +60,10 @@ type Store struct {
 }
 
 // Open returns the outbox in dir, which it creates if need be. One that is
-// damaged, or from a newer Wilco, is refused and left as it is.
+// damaged, or from a newer Wilco, is refused and left as it is. In one that is a
+// copy, no send is believed to be undelivered; see Entry.AskOnly.
 func Open(dir string, options Options) (*Store, error) {
-	db, err := kv.Open(dir, kv.Options{Name: "outbox", Format: format, FS: options.FS, Logger: options.Logger})
+	db, err := kv.Open(dir, options.database())
 	if err != nil {
 		return nil, err
 	}
@@ -73,8 +79,19 @@ func Open(dir string, options Options) (*Store, error) {
 	}
 	s.clock.wall = options.Wall
 	s.clock.resume(s.totals.Clock)
+	db.SetLive(s.totals.Bytes)
 	go s.keepWriting()
 	return s, nil
+}
+
+// Renew treats the outbox in dir, which must not be open, as a copy. It is for a
+// restore that Open cannot notice.
+func Renew(dir string, options Options) error {
+	db, err := kv.Open(dir, options.database())
+	if err != nil {
+		return err
+	}
+	return errors.Join(beginGeneration(db), db.Close())
 }
 
 // Update passes id's entry, which may not exist, to change, and returns it once
@@ -112,7 +129,7 @@ func unchanged(*Entry, time.Time) error { return nil }
 
 // Room says why the disk can take no new entry, if it cannot.
 func (s *Store) Room() error {
-	err := s.db.Room()
+	err := cmp.Or(s.db.CheckPlace(), s.db.Room())
 	if errors.Is(err, kv.ErrNoSpace) {
 		return fmt.Errorf("%w: %w", ErrFull, err)
 	}

@@ -150,7 +150,7 @@ func TestRepliesMakeRoomInTimeAndFailuresStay(t *testing.T) {
 		}
 		time.Sleep(2 * time.Minute)
 		r.add(lane, large)
-		left, err := r.Unfinished(t.Context(), 10)
+		left, err := r.unfinished(10)
 		if err != nil || len(left) != 2 || left[0].ID != late.ID || left[0].Fault.Code != protocol.Deadline || left[0].Fault.Ran != protocol.RanNo {
 			t.Errorf("Unfinished = %+v, %v", left, err)
 		}

@@ -104,9 +104,15 @@ func (s *Store) apply(g *group, id protocol.ID, edit func(*Entry, time.Time) err
 		}
 	}
 	after, now := before, s.Now()
+	if after.Exists() && after.Generation != g.totals.Generation {
+		after.inherit()
+	}
 	after.age(now)
 	if err := edit(&after, now); err != nil {
 		return Entry{}, err
+	}
+	if after.Exists() {
+		after.Generation = g.totals.Generation
 	}
 	next := g.totals
 	if after.Seq == unnumbered {
@@ -161,6 +167,9 @@ func (s *Store) commit(g *group) {
 }
 
 func (s *Store) publish(g *group) {
+	if g.totals.Bytes != s.totals.Bytes {
+		s.db.SetLive(g.totals.Bytes)
+	}
 	s.totals = g.totals
 	for i := range g.changes {
 		c := &g.changes[i]

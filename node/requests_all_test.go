@@ -1,0 +1,30 @@
+package node_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/wilco-p2p/wilco/node"
+)
+
+func TestAllRequestsYieldsEachOnceWithFailuresFirst(t *testing.T) {
+	withPair(t, echo, func(t *testing.T, p *pair) {
+		p.b.Crash()
+		unlisted := map[node.ID]bool{}
+		for range 1100 { // more than a page
+			unlisted[p.send(t, "")] = true
+		}
+		failed := must(p.a.Node().Send(t.Context(), "b", "other", nil, node.SendTimeout(time.Second)))
+		unlisted[failed] = true
+		time.Sleep(3 * time.Second)
+		for s, err := range p.a.Node().AllRequests(t.Context()) {
+			if err != nil || !unlisted[s.ID] || unlisted[failed] && s.ID != failed {
+				t.Fatalf("with %d left, the list has %+v, %v", len(unlisted), s, err)
+			}
+			delete(unlisted, s.ID)
+		}
+		if len(unlisted) > 0 {
+			t.Errorf("%d sends were not listed", len(unlisted))
+		}
+	})
+}

@@ -1,0 +1,41 @@
+package node
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/wilco-p2p/wilco/internal/kv"
+	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// volatileSendsVar is the environment variable that allows sends on a tmpfs.
+const volatileSendsVar = "WILCO_VOLATILE_SENDS"
+
+// checkDurable refuses sends to a directory that is in memory. An outbox that is
+// there already is still delivered.
+func (c *Config) checkDurable() *protocol.Fault {
+	if c.Dir == "" || c.Env.FS != nil {
+		return nil
+	}
+	dir := c.Dir
+	if c.has(outboxDir) {
+		dir = c.path(outboxDir) // which may be a volume of its own
+	}
+	allowed, _ := strconv.ParseBool(strings.TrimSpace(os.Getenv(volatileSendsVar)))
+	if allowed || !kv.InMemory(dir) || isTestDir(dir) {
+		return nil
+	}
+	return protocol.Faultf(ErrBadRequest, RanNo, "a send is kept on disk, and %s is in memory (tmpfs or ramfs), where a restart of the machine "+
+		"or container would lose it; put the directory on a disk, use a call, or set %s=1 to accept that loss", dir, volatileSendsVar)
+}
+
+// isTestDir reports whether dir is a temporary directory of go test. Nobody
+// expects one to last, and on many systems it is a tmpfs.
+func isTestDir(dir string) bool {
+	rel, err := filepath.Rel(cmp.Or(os.Getenv("GOTMPDIR"), os.TempDir()), dir)
+	return testing.Testing() && err == nil && filepath.IsLocal(rel)
+}
