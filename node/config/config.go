@@ -6,14 +6,13 @@ package config
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"slices"
 	"time"
 
-	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -103,38 +102,28 @@ func readText(path string) ([]byte, error) {
 
 // Parse is Load for text that is already read. Schemas are found beside path.
 func Parse(path string, text []byte, saved map[string]string) (*File, error) {
-	r := &reader{path: path, lines: indexLines(text), saved: saved}
-	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&r.doc); err != nil {
-		return nil, r.explain(text, err)
+	r := newReader(path, text, saved)
+	if r.parse(text); len(r.mistakes) == 0 {
+		r.read()
 	}
-	r.read()
 	if len(r.mistakes) > 0 {
 		return nil, slices.MinFunc(r.mistakes, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
 	}
 	return &r.file, nil
 }
 
-// explain words the decoder's complaint for someone who has not seen our types.
-func (r *reader) explain(text []byte, err error) error {
-	bad, ok := errors.AsType[*toml.DecodeError](err)
-	if !ok {
-		return &Error{Place{File: r.path, Line: 1}, err.Error()}
+// parse fills in the document.
+func (r *reader) parse(text []byte) {
+	var bad *syntaxError
+	if r.tree, bad = parseTree(text); bad == nil {
+		r.decode(nil, r.tree, reflect.ValueOf(&r.doc).Elem())
+		return
 	}
-	line, column := bad.Position()
-	at := r.lines.keyAt(line, column)
-	if at == nil {
-		at = keyOnLine(text, line)
-	}
-	e := &Error{Place{r.path, line, at.String()}, bad.Error()[len("toml: "):]}
-	if _, unknown := errors.AsType[*toml.StrictMissingError](err); unknown {
-		at, e.Problem = unknownKey(at)
-		e.Key = at.String()
-	} else if want := wanted(at); want != "" && isMismatch(e.Problem) {
-		e.Problem = "it must be " + want
-	} else if unseen := unseenCause(text, line); unseen != "" {
+	e := &Error{Place{r.path, r.lineAt(bad.offset), bad.String()}, bad.problem}
+	if unseen := unseenCause(text, e.Line); unseen != "" {
 		e.Problem += "; " + unseen
 	}
-	return e
+	r.mistakes = append(r.mistakes, e)
 }
 
 // unseenCause names what an editor hides in a line, and TOML forbids.

@@ -87,7 +87,10 @@ func (r *reader) checkName(k key, name string) {
 func (r *reader) peer(k key, text string) (string, transport.PeerID) {
 	text = strings.TrimSpace(text)
 	named := cmp.Or(r.doc.Peers[text], r.saved[text])
-	addr, err := transport.ParseAddress(cmp.Or(named, text))
+	id, err := once(r.addresses, text, func() (transport.PeerID, error) {
+		addr, err := transport.ParseAddress(cmp.Or(named, text))
+		return addr.Peer, err
+	})
 	switch {
 	case err == nil || named != "": // a bad address is reported where it is written
 	case strings.ContainsAny(text, "@/"):
@@ -95,7 +98,7 @@ func (r *reader) peer(k key, text string) (string, transport.PeerID) {
 	default:
 		r.failf(k, "%q is neither a peer ID nor a name in [peers]", text)
 	}
-	return text, addr.Peer
+	return text, id
 }
 
 // peers is the members of a group, or else the one peer.

@@ -17,17 +17,7 @@ func (r *reader) schema(k key, given *string) func([]byte) error {
 		return nil
 	}
 	source := strings.TrimSpace(*given)
-	text, err := []byte(source), error(nil)
-	if !strings.HasPrefix(source, "{") {
-		if !filepath.IsAbs(source) {
-			source = filepath.Join(filepath.Dir(r.path), source)
-		}
-		text, err = readText(source)
-	}
-	var resolved *jsonschema.Resolved
-	if err == nil {
-		resolved, err = compileSchema(text)
-	}
+	resolved, err := once(r.schemas, source, func() (*jsonschema.Resolved, error) { return r.loadSchema(source) })
 	r.check(k, err)
 	return func(reply []byte) error {
 		var value any
@@ -39,6 +29,20 @@ func (r *reader) schema(k key, given *string) func([]byte) error {
 		}
 		return nil
 	}
+}
+
+func (r *reader) loadSchema(source string) (*jsonschema.Resolved, error) {
+	if strings.HasPrefix(source, "{") {
+		return compileSchema([]byte(source))
+	}
+	if !filepath.IsAbs(source) {
+		source = filepath.Join(filepath.Dir(r.path), source)
+	}
+	text, err := readText(source)
+	if err != nil {
+		return nil, err
+	}
+	return compileSchema(text)
 }
 
 func compileSchema(text []byte) (*jsonschema.Resolved, error) {

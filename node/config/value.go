@@ -1,32 +1,68 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"iter"
 	"maps"
 	"math"
 	"regexp"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/google/jsonschema-go/jsonschema"
+
 	"github.com/wilco-p2p/wilco/internal/timespan"
+	"github.com/wilco-p2p/wilco/transport"
 )
 
 // reader turns a document into a File. Its methods note a mistake and go on, and
 // return zero for a value that is absent.
 type reader struct {
-	path  string
-	lines *lines
-	saved map[string]string
-	doc   document
+	path   string
+	starts []int // the offset of each line
+	saved  map[string]string
+	tree   *element
+	doc    document
+
+	// What is named many times is worked out once.
+	addresses map[string]parsed[transport.PeerID]
+	schemas   map[string]parsed[*jsonschema.Resolved]
 
 	file     File
 	mistakes []*Error
 }
 
-func (r *reader) place(k key) Place { return Place{r.path, r.lines.lineOf(k), k.String()} }
+type parsed[T any] struct {
+	value T
+	err   error
+}
+
+// once returns what parse made of name the first time.
+func once[T any](seen map[string]parsed[T], name string, parse func() (T, error)) (T, error) {
+	p, ok := seen[name]
+	if !ok {
+		p.value, p.err = parse()
+		seen[name] = p
+	}
+	return p.value, p.err
+}
+
+func newReader(path string, text []byte, saved map[string]string) *reader {
+	r := &reader{path: path, saved: saved, addresses: map[string]parsed[transport.PeerID]{}, schemas: map[string]parsed[*jsonschema.Resolved]{}}
+	offset := 0
+	for line := range bytes.Lines(text) {
+		r.starts, offset = append(r.starts, offset), offset+len(line)
+	}
+	return r
+}
+
+func (r *reader) lineAt(offset int) int { return max(sort.SearchInts(r.starts, offset+1), 1) }
+
+func (r *reader) place(k key) Place { return Place{r.path, r.lineAt(r.tree.offsetOf(k)), k.String()} }
 
 func (r *reader) failf(k key, format string, args ...any) {
 	r.mistakes = append(r.mistakes, &Error{r.place(k), fmt.Sprintf(format, args...)})
