@@ -77,6 +77,7 @@ func (r *run) deliver(o *dedup.Outcome) {
 	followers := r.vacate()
 	_ = r.release(r.arrived, errReturned) // for a run that never started
 	r.reportEnd(o)
+	o = r.disclosable(o)
 	if r.closeOutput(o) {
 		return
 	}

@@ -15,17 +15,24 @@ func deafEcho(_ context.Context, req *node.Request) ([]byte, error) {
 	return req.Body, nil
 }
 
-func TestRevokedPeerIsAnsweredAtOnceAndGetsNoMoreOfTheReply(t *testing.T) {
+func TestRevokedPeerGetsNoMoreOfTheReply(t *testing.T) {
 	streaming := func(ctx context.Context, req *node.Request) ([]byte, error) {
 		check(req.Send([]byte("start")))
 		return deafEcho(ctx, req)
 	}
-	for name, h := range map[string]node.Handler{"whole": deafEcho, "streamed": streaming} {
+	for name, c := range map[string]struct {
+		handler node.Handler
+		code    node.Code
+	}{
+		"obeys":   {slowEcho(time.Minute), node.ErrCancelled},
+		"replies": {deafEcho, node.ErrDenied},
+		"streams": {streaming, node.ErrCancelled},
+	} {
 		t.Run(name, func(t *testing.T) {
-			withPair(t, h, func(t *testing.T, p *pair) {
+			withPair(t, c.handler, func(t *testing.T, p *pair) {
 				meanwhile(t, time.Second, func() { check(p.b.Node().Revoke("a")) })
-				_, err := p.call(timeout(t, 2*time.Second), "secret")
-				wantError(t, err, node.ErrCancelled, node.RanYes)
+				_, err := p.call(t.Context(), "secret")
+				wantError(t, err, c.code, node.RanYes)
 				time.Sleep(time.Minute)
 			})
 		})
@@ -52,9 +59,9 @@ func startWithTwoGrants(net *nodetest.Network, name string, h node.Handler) *nod
 func TestPeerCannotFollowARunOfAnOperationThatItHasLost(t *testing.T) {
 	nodetest.Run(t, []string{"a", "b"}, func(t *testing.T, net *nodetest.Network) {
 		a, b := net.Start("a", node.Config{}, nil).Node(), startWithTwoGrants(net, "b", deafEcho)
-		meanwhile(t, time.Second, func() { check(b.Revoke("a", "op")) })
-		_, err := a.Call(t.Context(), "b", "op", []byte("secret"), node.Key("k"))
+		_, err := a.Call(cancelAfter(t, time.Second), "b", "op", []byte("secret"), node.Key("k"), node.KeepRunning())
 		wantError(t, err, node.ErrCancelled, node.RanYes)
+		check(b.Revoke("a", "op"))
 		wantNoAccess(t, a, "b")
 		time.Sleep(time.Minute)
 		wantNoAccess(t, a, "b")

@@ -145,30 +145,6 @@ func (r *run) accept(q *question) *protocol.Fault {
 	return nil
 }
 
-// revoke stops the run of a caller that has lost its grant. A handler that has
-// started may still reply, so its followers are answered now, and get no more.
-func (r *run) revoke() {
-	const reason = "the caller's grant was revoked"
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.stop(cancelled(reason))
-	if r.stage != started {
-		return
-	}
-	answer := protocol.Faultf(ErrCancelled, RanYes, reason)
-	if r.returned {
-		answer = protocol.Faultf(ErrDenied, RanUnknown, reason) // it was too late to stop it
-	}
-	for _, f := range r.followers {
-		f.drop()
-		f.post(answer)
-	}
-	r.followers = nil
-	if r.out != nil {
-		r.feedAll() // wakes the feeds that were dropped
-	}
-}
-
 // follow needs r.mu.
 func (r *run) follow(f *follower) {
 	following := false
