@@ -1,6 +1,6 @@
 module github.com/wilco-p2p/wilco/bench
 
-go 1.26.0
+go 1.27.0
 
 replace github.com/wilco-p2p/wilco => ../
 
