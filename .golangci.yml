@@ -9,7 +9,6 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
-    - forbidigo
     - gocritic
     - intrange
     - misspell
@@ -18,12 +17,6 @@ linters:
     - unconvert
     - usetesting
   settings:
-    forbidigo:
-      analyze-types: true
-      forbid:
-        - pattern: ^synctest\.Test$
-          pkg: ^testing/synctest$
-          msg: call bubble.Run (internal/bubble), or the race detector may crash
     misspell:
       ignore-rules: [cancelled, dialled, dialler, dialling]
     usetesting:
@@ -68,7 +61,6 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - { linters: [forbidigo], path: internal/bubble/bubble\.go }
       # These assert by themselves, and return the error only for a closer look.
       - { linters: [gocritic], path: example.*_test\.go, text: exitAfterDefer }
       - { linters: [errcheck], path: example_test\.go, source: "defer .*Shutdown" }

@@ -12,8 +12,6 @@
 //	})
 //
 // The rules of testing/synctest apply: handlers must do no real I/O that waits.
-// Under the race detector, GOMAXPROCS is 1 while a test is in Run, because Go
-// 1.26 crashes when two threads fire virtual timers at once.
 package nodetest
 
 import (
@@ -23,9 +21,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport/sim"
@@ -55,7 +53,7 @@ func Run(t *testing.T, names []string, test func(*testing.T, *Network)) {
 // and which unsynced blocks survive CrashInSync.
 func RunSeeded(t *testing.T, seed uint64, names []string, test func(*testing.T, *Network)) {
 	t.Helper()
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		net := &Network{t: t, packets: sim.New(seed), hosts: make(map[string]*Host)}
 		net.Set(Conditions{Latency: time.Millisecond})
 		for i, name := range names {
