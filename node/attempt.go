@@ -1,7 +1,6 @@
 package node
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -187,6 +186,17 @@ func (c *call) faultOf(ctx context.Context, err error) *protocol.Fault {
 	return faultOf(ctx, err)
 }
 
+var errBacklog = protocol.Faultf(ErrBusy, RanNo, "the link to the peer was still carrying earlier frames")
+
+// postpone moves the attempt timeout of a question that is still unanswered.
+func (m *mailbox) postpone(due time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.due.IsZero() {
+		m.due, m.news.overdue = due, false
+	}
+}
+
 // ask puts the call's question to the peer, over the best link that there is.
 func (c *call) ask(ctx context.Context) *protocol.Fault {
 	link, setback := c.connect(ctx)
@@ -206,9 +216,16 @@ func (c *call) ask(ctx context.Context) *protocol.Fault {
 	}
 	frame, body := c.question(link, now)
 	c.reader.last = nil // its chunks are missing, and the peer may no longer have them
-	c.box.expect(now.Add(link.Patience() << min(c.tally.misses, 3)))
+	patience := link.Patience() << min(c.tally.misses, 3)
+	c.box.expect(now.Add(patience))
 	if err := link.Send(ctx, frame, body); err != nil {
+		if ctx.Err() != nil && c.setback == nil {
+			c.setback = errBacklog
+		}
 		return c.faultOf(ctx, err)
+	}
+	if sent := nowAfter(now); sent.Sub(now) > patience/8 {
+		c.box.postpone(sent.Add(patience)) // The wait for the link was not the peer's doing.
 	}
 	switch frame.Type() { //nolint:exhaustive // a CANCEL changes nothing until it is answered
 	case protocol.TypeRequest:
@@ -277,18 +294,31 @@ func (c *call) question(link *transport.Link, now time.Time) (protocol.Frame, []
 		c.purpose, r.Remaining = max(c.purpose, toFollow), 0
 	}
 	if c.purpose == toCancel {
-		return &protocol.Cancel{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Reason: c.reason, Remaining: r.Remaining, Kind: r.Kind}, nil
+		return &protocol.Cancel{
+			ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Reason: c.reason, Remaining: r.Remaining, Kind: r.Kind, Content: c.content(),
+		}, nil
 	}
 	if !c.requesting() {
 		run, next := c.box.position()
 		c.reader.asked = next
-		return &protocol.Attach{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Run: run, Next: next}, nil
-	}
-	if c.tally.sent == 0 && len(c.body) > callerOwnsBody {
-		c.body = bytes.Clone(c.body)
+		return &protocol.Attach{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Run: run, Next: next, Content: c.content()}, nil
 	}
 	r.Attempt, r.Stamp, r.Elsewhere = uint64(c.tally.sent+1), link.Stamp(), r.Elsewhere || c.tally.elsewhere()
 	return r, c.body
+}
+
+// content says which request a keyed call's ATTACH or CANCEL is about, since the
+// key may turn out to be another's (spec R4). It is nil for an inquiry.
+func (c *call) content() *protocol.Content {
+	if r := &c.request; c.hashes == nil && r.Kind == protocol.KindKey {
+		meta := protocol.NewMetaFingerprint(r.ID, r.Meta)
+		c.hashes = &protocol.Content{Meta: meta[:]}
+		if !c.queued { // A send may have let go of its body.
+			body := protocol.NewFingerprint(r.Op, c.body)
+			c.hashes.Body = body[:]
+		}
+	}
+	return c.hashes
 }
 
 // overslept reports whether, by the wall clock, the receiver need no longer

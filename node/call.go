@@ -47,7 +47,8 @@ type call struct {
 	seat    seat
 	request protocol.Request // all but what changes with each attempt
 	purpose purpose
-	reason  string // of a CANCEL
+	reason  string            // of a CANCEL
+	hashes  *protocol.Content // made by content
 	lineage lineage
 
 	start, wallStart time.Time
@@ -85,10 +86,6 @@ const (
 	toFollow                // ATTACH alone
 	toCancel                // CANCEL
 )
-
-// callerOwnsBody is the size above which a link holds on to a body rather than
-// copying it, and might still do so when a cancelled call returns.
-const callerOwnsBody = 16 << 10
 
 func (n *Node) newCall(peer, op string, body []byte, opts []CallOption) *call {
 	c, _ := n.spareCalls.Get().(*call)

@@ -47,7 +47,7 @@ func (c *call) cancel(reason string, ran Ran) (_ Ran, won bool) {
 	n := c.node
 	k := n.newCall(c.peer, c.request.Op, nil, nil)
 	k.purpose, k.reason = toCancel, reason
-	k.to, k.request, k.tally = c.to, c.request, c.tally
+	k.to, k.request, k.tally, k.hashes = c.to, c.request, c.tally, c.content()
 	k.start, k.wallStart, k.deadline = c.start, c.wallStart, c.deadline
 	k.request.Asker = n.askers.Add(1)
 	k.tally.patient, k.tally.misses = true, 0

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport"
 )
 
 // hear acts on news. It returns the call's outcome and true, or a setback, or
@@ -95,7 +96,7 @@ func (c *call) hearSetback(n *news) *protocol.Fault {
 	// A doubtful link is for liveness to judge, and a large body gets its time:
 	// the call's own, or those behind which its answer may be queued.
 	link := c.session.link
-	if link.Suspect() || link.Downloading() || len(c.body) > callerOwnsBody && link.Uploading() {
+	if link.Suspect() || link.Downloading() || transport.IsBulk(c.body) && link.Uploading() {
 		return nil
 	}
 	setback := protocol.Faultf(ErrUnreachable, RanNo, "the peer is alive, but has not answered in %v", link.Patience().Round(time.Millisecond))

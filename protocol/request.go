@@ -88,12 +88,29 @@ type Attach struct {
 	// Next is the first chunk that the caller lacks, of the run named Run.
 	Next uint64 `cbor:"4,keyasint,omitempty"`
 	Run  uint32 `cbor:"5,keyasint,omitempty"`
+	// Content is given by the caller of a keyed request.
+	Content *Content `cbor:"7,keyasint,omitempty"`
+}
+
+// Content is the fingerprints of the request that a caller sent under a key. A
+// record of another request is a conflict. An absent one matches any.
+type Content struct {
+	Body []byte `cbor:"1,keyasint,omitempty"`
+	Meta []byte `cbor:"2,keyasint,omitempty"`
+}
+
+func (c *Content) check() error {
+	const size = len(Fingerprint{})
+	if c != nil && (len(c.Body) != 0 && len(c.Body) != size || len(c.Meta) != 0 && len(c.Meta) != size) {
+		return fmt.Errorf("a fingerprint has %d bytes", size)
+	}
+	return nil
 }
 
 // Type implements Frame.
 func (*Attach) Type() Type { return TypeAttach }
 
-func (a *Attach) check() error { return checkAddress(a.ID, a.Ledger) }
+func (a *Attach) check() error { return errors.Join(checkAddress(a.ID, a.Ledger), a.Content.check()) }
 
 // Cancel asks for a request to stop, and is answered with its state.
 type Cancel struct {
@@ -105,12 +122,16 @@ type Cancel struct {
 	// a REQUEST which the CANCEL overtook. With no Remaining none is left.
 	Remaining Millis `cbor:"5,keyasint,omitempty"`
 	Kind      Kind   `cbor:"6,keyasint,omitempty"`
+	// Content is as in Attach.
+	Content *Content `cbor:"7,keyasint,omitempty"`
 }
 
 // Type implements Frame.
 func (*Cancel) Type() Type { return TypeCancel }
 
-func (c *Cancel) check() error { return errors.Join(checkAddress(c.ID, c.Ledger), c.Kind.check()) }
+func (c *Cancel) check() error {
+	return errors.Join(checkAddress(c.ID, c.Ledger), c.Kind.check(), c.Content.check())
+}
 
 // Forget says that the caller has these results and will never ask again.
 type Forget struct {

@@ -1,6 +1,9 @@
 package transport
 
-import "context"
+import (
+	"cmp"
+	"context"
+)
 
 // gate is the backpressure on one of a link's queues. Link.mu guards its counts.
 type gate struct {
@@ -22,10 +25,13 @@ func (g *gate) release(n int) {
 	}
 }
 
+// clear reports whether a sender may queue without waiting.
+func (g *gate) clear() bool { return g.waiting == 0 && g.queued < g.limit }
+
 // pass returns nil when the link is open and g has room, to senders in the order
 // of their arrival. l.mu is held on entry and on return, but not while it waits.
 func (l *Link) pass(ctx context.Context, g *gate) error {
-	if l.err != nil || g.waiting == 0 && g.queued < g.limit {
+	if l.err != nil || g.clear() {
 		return l.err
 	}
 	g.waiting++
@@ -39,7 +45,7 @@ func (l *Link) pass(ctx context.Context, g *gate) error {
 			return err
 		}
 	}
-	return l.err
+	return cmp.Or(l.err, ctx.Err())
 }
 
 // await lets go of l.mu until it has taken turn or been signalled on room.

@@ -73,7 +73,7 @@ func newLink(h *Host, c conn, dialled []endpoint) *Link {
 		hungUp:    make(chan struct{}),
 		allowance: rate.NewLimiter(strangerRate, strangerBurst),
 		pulse:     pulse{held: make(chan struct{}, 1), doubted: make(chan struct{}, 1)},
-		control:   batcher{gate: newGate(controlWindow), wake: make(chan struct{}, 1)},
+		control:   batcher{gate: newGate(minControlWindow), wake: make(chan struct{}, 1)},
 		bulk:      lanes{gate: newGate(bulkWindow)},
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())

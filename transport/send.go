@@ -5,10 +5,20 @@ import (
 	"context"
 	"io"
 	"runtime"
+	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
 
 	"github.com/wilco-p2p/wilco/protocol"
+)
+
+// A frame in a batch can be neither recalled nor brought up to date. So the queue
+// holds about what the link carries in batchTime, and other senders wait outside it.
+const (
+	batchTime        = 100 * time.Millisecond
+	minControlWindow = 4 << 10
+	// After this long with nothing to write, the link's speed is measured afresh.
+	controlWindowLife = time.Second
 )
 
 // batcher gathers small frames while the last batch is written. Link.mu guards it.
@@ -18,26 +28,48 @@ type batcher struct {
 	wake    chan struct{}
 }
 
-// Send queues a frame, and waits only while the link's queue is full. After an
-// error no byte of the frame will ever be sent; without one it may still be lost
-// with the link.
+// Send queues a frame, and waits while the link's queue is full. After an error
+// no byte of the frame will ever be sent; without one it may still be lost with
+// the link. Frames with bodies up to 16 KiB arrive in order. Larger ones travel
+// beside them, and never hold them up.
 //
-// f may be reused when Send returns, but body must never change. Frames with
-// bodies up to 16 KiB arrive in order. Larger ones travel beside them, and never
-// hold them up.
+// A REQUEST waits until its header can be written, and Send then renews its stamp
+// and takes the wait off its time remaining. Any other large frame is dropped if
+// the deadline of ctx passes before its turn.
+//
+// f may be reused when Send returns, and so may the body of a REQUEST. Any other
+// body must not change until Flush has returned.
 func (l *Link) Send(ctx context.Context, f protocol.Frame, body []byte) error {
 	if limit := l.Hello().MaxBody(); len(body) > limit {
 		return errorf(protocol.TooLarge, "%v has a body of %d bytes; the peer's limit is %d", f.Type(), len(body), limit)
 	}
-	if len(body) > maxSmallBody {
+	if IsBulk(body) {
 		return l.sendBulk(ctx, f, body)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.err == nil && l.control.clear() {
+		return l.batch(f, body)
+	}
+	since := l.now()
 	if err := l.pass(ctx, &l.control.gate); err != nil {
 		return err
 	}
+	if r, ok := f.(*protocol.Request); ok {
+		l.refresh(r, since)
+	}
 	return l.batch(f, body)
+}
+
+// IsBulk reports whether a frame with this body travels on a bulk stream.
+func IsBulk(body []byte) bool { return len(body) > maxSmallBody }
+
+// refresh brings up to date a REQUEST that has waited since the given age of the link (C1, P5).
+func (l *Link) refresh(r *protocol.Request, since time.Duration) {
+	if waited := l.now() - since; waited >= time.Millisecond {
+		r.Remaining = protocol.ToMillis(max(r.Remaining.Duration()-waited, time.Millisecond))
+		r.Stamp = l.Stamp()
+	}
 }
 
 // Post queues a frame that has no body, in order with those of Send, and never
@@ -82,11 +114,16 @@ func (l *Link) batch(f protocol.Frame, body []byte) error {
 // writeControl writes batches to the control stream s through w, and ends the
 // stream after the link's last frame.
 func (l *Link) writeControl(s network.MuxedStream, w io.Writer) {
+	window, wrote := minControlWindow, time.Duration(0)
 	for last := false; !last; {
 		<-l.control.wake
 		runtime.Gosched() // Senders that are ready to run join this batch.
+		began := l.now()
+		if began-wrote > controlWindowLife {
+			window = minControlWindow
+		}
 		var batch *bytes.Buffer
-		if batch, last = l.takeBatch(); batch == nil {
+		if batch, last = l.takeBatch(window); batch == nil {
 			continue
 		}
 		l.unanswered.set(0)
@@ -94,6 +131,8 @@ func (l *Link) writeControl(s network.MuxedStream, w io.Writer) {
 			l.Close(streamError(err))
 			return
 		}
+		wrote = l.now()
+		window = nextWindow(window, batch.Len(), wrote-began)
 		if batch.Cap() <= 4*controlWindow {
 			batch.Reset()
 			l.host.batches.Put(batch)
@@ -103,11 +142,23 @@ func (l *Link) writeControl(s network.MuxedStream, w io.Writer) {
 	_ = s.CloseWrite()
 }
 
-func (l *Link) takeBatch() (batch *bytes.Buffer, last bool) {
+// nextWindow is how much may be queued, given that a batch of size bytes took that long to write.
+func nextWindow(window, size int, took time.Duration) int {
+	switch {
+	case took > batchTime:
+		window = min(window, int(float64(size)*batchTime.Seconds()/took.Seconds()))
+	case size >= window:
+		window *= 2
+	}
+	return min(max(window, minControlWindow), controlWindow)
+}
+
+// takeBatch empties the queue, which then takes window bytes.
+func (l *Link) takeBatch(window int) (batch *bytes.Buffer, last bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := &l.control
-	batch, c.pending = c.pending, nil
+	batch, c.pending, c.limit = c.pending, nil, window
 	c.release(c.queued)
 	return batch, l.err != nil
 }
