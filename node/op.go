@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -56,6 +57,7 @@ type operation struct {
 	handler  Handler
 	poolName string
 	pool     *pool
+	forecast policy.Forecast // of its replies
 	// transactional is not advertised: unlike idempotence, it holds on one ledger only.
 	transactional bool
 }

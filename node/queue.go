@@ -27,16 +27,21 @@ func (r *run) wait(refusal *protocol.Fault) bool {
 	ctx, done := r.enqueue()
 	err = waiter.Wait(ctx)
 	done()
+	if err != nil {
+		r.leaveQueue(err)
+	}
+	return err == nil
+}
+
+// leaveQueue answers a run whose wait ended with err.
+func (r *run) leaveQueue(err error) {
 	switch {
-	case err == nil:
-		return true
 	case errors.Is(err, ErrCancelled):
 		r.cancelQueued(err)
 	case r.request.Kind != protocol.KindKey || r.confirmUnclaimed():
 		// Another replica may have run the key during the wait, so "no" needed a second look (spec R19).
 		r.refuse(r.refusalFor(err))
 	}
-	return false
 }
 
 // confirmUnclaimed reports whether the ledger has nothing that stands in the way
@@ -127,6 +132,8 @@ func (r *run) cancelQueued(cause error) {
 	}
 	record, err := n.ledger.Cancel(n.life, r.key, &protocol.Cancel{
 		Reason: reasonOf(cause), Remaining: protocol.ToMillis(r.remaining()), Kind: r.request.Kind,
+		// Another replica may have given the key to another request during the wait.
+		Content: &protocol.Content{Body: r.fingerprint[:], Meta: r.metaFingerprint[:]},
 	})
 	switch {
 	case err != nil:
