@@ -43,11 +43,13 @@ func (s *session) onRequest(f *protocol.Request, body *transport.Body) {
 
 func (s *session) onAttach(f *protocol.Attach) {
 	q := &question{follower: follower{session: s, asker: asker{f.ID, f.Asker}, run: f.Run, next: f.Next}}
+	q.expect(f.Content)
 	q.admit(f.Ledger, nil)
 }
 
 func (s *session) onCancel(f *protocol.Cancel) {
 	q := &question{follower: follower{session: s, asker: asker{f.ID, f.Asker}, resultOnly: true}, cancel: f}
+	q.expect(f.Content)
 	q.admit(f.Ledger, nil)
 }
 

@@ -66,9 +66,11 @@ func (q *question) mismatch(op string, body, meta protocol.Fingerprint) *protoco
 }
 
 // expect takes the fingerprints that an ATTACH or a CANCEL may give.
-func (q *question) expect(body, meta []byte) {
-	copy(q.fingerprint[:], body)
-	copy(q.metaFingerprint[:], meta)
+func (q *question) expect(c *protocol.Content) {
+	if c != nil {
+		copy(q.fingerprint[:], c.Body)
+		copy(q.metaFingerprint[:], c.Meta)
+	}
 }
 
 // conflictWith compares the question's fingerprints with another request's (spec R4).
