@@ -125,7 +125,7 @@ func (c *Change) decide(s *Step, now Instant) {
 
 func (c *Change) claim(s *Step, now Instant) {
 	r := &s.After
-	if r.State != Absent && (!r.Rerunnable() || r.Conflicts(c.with.Fingerprint) || r.MetaFingerprint.Conflicts(c.with.MetaFingerprint)) {
+	if r.State != Absent && (!r.Rerunnable() || r.differs(&c.with)) {
 		return
 	}
 	*r = c.with
@@ -142,7 +142,7 @@ func (c *Change) cancel(s *Step, now Instant) {
 	switch {
 	case r.State == Absent && c.remaining > 0:
 		r.Kind, r.Started, r.Expires = c.with.Kind, c.with.Started, c.expiry(now)
-	case r.Rerunnable():
+	case r.Rerunnable() && !r.differs(&c.with):
 		ran = protocol.RanUnknown
 		r.Expires = max(r.Expires, c.expiry(now))
 	default:

@@ -160,14 +160,20 @@ func (l *Ledger) InterruptWith(ctx context.Context, claim Claim, why *protocol.F
 // Cancel sees to it, durably, that a request which is not running never will,
 // and passes the cancel on to a run in a shared store. It returns the record as
 // it then stands: nil only if there was none and c has no Remaining. Like Claim
-// it may fail with ErrFull.
+// it may fail with ErrFull. A record that differs from c.Content is another
+// request's, and is returned unchanged.
 func (l *Ledger) Cancel(ctx context.Context, key Key, c *protocol.Cancel) (*Record, error) {
 	reason := protocol.Clip(c.Reason)
-	rec, err := l.updated(ctx, Change{Key: key, verb: verbCancel, remaining: c.Remaining.Duration(), with: Record{
+	with := Record{
 		Kind: c.Kind, Started: wallClock(time.Time{}), Fence: newFence(),
 		Outcome: Outcome{Fault: &protocol.Fault{Message: reason}},
-	}})
-	if shared, ok := l.store.(SharedStore); ok && rec != nil && rec.State == Running {
+	}
+	if c.Content != nil {
+		copy(with.Fingerprint[:], c.Content.Body)
+		copy(with.MetaFingerprint[:], c.Content.Meta)
+	}
+	rec, err := l.updated(ctx, Change{Key: key, verb: verbCancel, remaining: c.Remaining.Duration(), with: with})
+	if shared, ok := l.store.(SharedStore); ok && rec != nil && rec.State == Running && !rec.differs(&with) {
 		if err := shared.Stop(ctx, rec, reason); err != nil {
 			return nil, l.blame(err)
 		}

@@ -85,6 +85,11 @@ type Outcome struct {
 // Conflicts reports whether the record is of another operation or body (R4).
 func (r *Record) Conflicts(f protocol.Fingerprint) bool { return r.Fingerprint.Conflicts(f) }
 
+// differs reports whether r and other are of different requests under one key (R4).
+func (r *Record) differs(other *Record) bool {
+	return r.Conflicts(other.Fingerprint) || r.MetaFingerprint.Conflicts(other.MetaFingerprint)
+}
+
 // Rerunnable reports whether the run was interrupted and may safely start
 // again, because it is idempotent or because its effects were rolled back.
 func (r *Record) Rerunnable() bool {

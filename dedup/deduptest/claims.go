@@ -181,6 +181,23 @@ func cancelComesFirst(t *testing.T, open opener) {
 	Equal(t, cancel(t, l, done).Answer(), Reply("too late"))
 }
 
+func cancelOfAnother(t *testing.T, open opener) {
+	l, req := open(dedup.Options{}), NewRequest(protocol.KindKey)
+	req.Idempotent, req.MetaFingerprint = true, protocol.NewMetaFingerprint(req.ID, protocol.Meta{"user": "ann"})
+	Check(t, l.Interrupt(t.Context(), l.Start(req)))
+	cancelWith := func(body, meta protocol.Fingerprint) dedup.State {
+		c := cancelOf(req)
+		c.Content = &protocol.Content{Body: body[:], Meta: meta[:]}
+		rec, err := l.Cancel(t.Context(), req.Key, c)
+		Check(t, err)
+		return rec.State
+	}
+	other := protocol.NewFingerprint("another", nil)
+	Equal(t, cancelWith(other, req.MetaFingerprint), dedup.Interrupted)
+	Equal(t, cancelWith(req.Fingerprint, other), dedup.Interrupted)
+	Equal(t, cancelWith(req.Fingerprint, req.MetaFingerprint), dedup.Done)
+}
+
 func cancelRacesClaim(t *testing.T, open opener) {
 	l := open(dedup.Options{})
 	for range 100 {

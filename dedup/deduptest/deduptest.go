@@ -32,6 +32,7 @@ func Run(t *testing.T, store Store) {
 		"an interrupted idempotent run starts again":   idempotentRunsAgain,
 		"a cancel that comes first stops the start":    cancelComesFirst,
 		"a cancel racing a claim has one winner":       cancelRacesClaim,
+		"a cancel of another request changes nothing":  cancelOfAnother,
 		"Wait returns when the run ends":               waitFollowsRun,
 		"FORGET drops and buries, but not keys":        forgetFollowsKind,
 		"records last as long as their kind says":      recordsExpire,
