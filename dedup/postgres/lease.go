@@ -3,12 +3,12 @@ package postgres
 import (
 	"errors"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/internal/errno"
 )
 
 // A replica that cannot reach the database cannot be told that it has lost its
@@ -45,9 +45,6 @@ func (s *store) reassure() { s.reassured.Store(new(time.Now())) }
 // isolated reports whether there has been no such sign for a whole lease.
 func (s *store) isolated() bool { return time.Since(*s.reassured.Load()) >= s.lease }
 
-// wsaConnRefused is ECONNREFUSED as Windows reports it.
-const wsaConnRefused = syscall.Errno(10061)
-
 // saysDown reports whether, in a failure to connect, every address answered that
 // it has no primary. Silence says nothing: others may still get through.
 func saysDown(err error) bool {
@@ -56,6 +53,6 @@ func saysDown(err error) bool {
 			return !slices.ContainsFunc(each.Unwrap(), func(err error) bool { return !saysDown(err) })
 		}
 	}
-	return errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, wsaConnRefused) || sqlState(err) == cannotConnectNow ||
+	return errno.ConnRefused(err) || sqlState(err) == cannotConnectNow ||
 		errors.Is(err, pgconn.ErrReadOnlyConnection) || errors.Is(err, pgconn.ErrStandbyConnection)
 }

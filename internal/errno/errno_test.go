@@ -21,3 +21,24 @@ func TestATakenPortIsRecognisedOnEverySystem(t *testing.T) {
 		}
 	}
 }
+
+func TestAFullDiskIsRecognisedByEachSystemsOwnNumbers(t *testing.T) {
+	for _, c := range []struct {
+		goos   string
+		number syscall.Errno
+		want   bool
+	}{
+		{"linux", syscall.ENOSPC, true},
+		{"linux", syscall.EDQUOT, true},
+		{"linux", 112, false}, // EHOSTDOWN
+		{"linux", 39, false},  // ENOTEMPTY
+		{"windows", 112, true},
+		{"windows", 39, true},
+		{"windows", 1295, true},
+		{"windows", 5, false}, // ERROR_ACCESS_DENIED
+	} {
+		if got := noSpaceOn(c.goos, &os.PathError{Op: "write", Path: "log", Err: c.number}); got != c.want {
+			t.Errorf("on %s, error %d is taken for a full disk: %v", c.goos, c.number, got)
+		}
+	}
+}

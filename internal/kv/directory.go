@@ -11,6 +11,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/wilco-p2p/wilco/internal/errno"
 )
 
 // The files that sit beside Pebble's own.
@@ -82,7 +84,7 @@ func (d *directory) lock() (*pebble.Lock, error) {
 	}
 	lock, err := pebble.LockDirectory(d.path, d.FS)
 	// Making the lock's file fails with a path, and taking the lock without one.
-	if _, ofFile := errors.AsType[*fs.PathError](err); err != nil && !ofFile && !noSpace(err) {
+	if _, ofFile := errors.AsType[*fs.PathError](err); err != nil && !ofFile && !errno.NoSpace(err) {
 		return nil, fmt.Errorf("%w (%w)", ErrLocked, err)
 	}
 	return lock, err

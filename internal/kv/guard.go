@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/wilco-p2p/wilco/internal/errno"
 )
 
 // retryInterval is how often a write that the disk refused is tried again.
@@ -116,7 +118,7 @@ func (g *guard) resume() {
 }
 
 func (g *guard) worsen(err error, failed bool) {
-	if noSpace(err) {
+	if errno.NoSpace(err) {
 		err = fmt.Errorf("%w: %w", ErrNoSpace, err)
 	}
 	old := g.state.Load()

@@ -1,7 +1,6 @@
 package kv
 
 import (
-	"errors"
 	"io/fs"
 
 	"golang.org/x/sys/unix"
@@ -46,5 +45,3 @@ func InMemory(path string) bool {
 	kind := fileSystem(path)
 	return kind == unix.TMPFS_MAGIC || kind == unix.RAMFS_MAGIC
 }
-
-func noSpace(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

@@ -3,7 +3,6 @@
 package kv
 
 import (
-	"errors"
 	"io/fs"
 
 	"golang.org/x/sys/unix"
@@ -21,5 +20,3 @@ func identify(path string) (number, born uint64, err error) {
 
 // InMemory reports whether path is known to be on a file system that a reboot empties.
 func InMemory(string) bool { return false }
-
-func noSpace(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }

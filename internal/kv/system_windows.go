@@ -3,7 +3,6 @@ package kv
 import (
 	"errors"
 	"os"
-	"syscall"
 
 	"golang.org/x/sys/windows"
 )
@@ -22,9 +21,3 @@ func identify(path string) (number, born uint64, err error) {
 
 // InMemory reports whether path is known to be on a file system that a reboot empties.
 func InMemory(string) bool { return false }
-
-// noSpace also knows ENOSPC, which no call returns here, but a test's disk does.
-func noSpace(err error) bool {
-	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL) ||
-		errors.Is(err, windows.ERROR_DISK_QUOTA_EXCEEDED) || errors.Is(err, syscall.ENOSPC)
-}
