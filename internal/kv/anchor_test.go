@@ -27,3 +27,13 @@ func TestNothingIsCommittedToADirectoryThatHasBeenReplaced(t *testing.T) {
 		t.Errorf("the directory that took its place has %q, and had %q", got, want)
 	}
 }
+
+func TestARelativePathOutlastsAChangeOfWorkingDirectory(t *testing.T) {
+	first := t.TempDir()
+	t.Chdir(first)
+	db, _ := openAt(t, "box")
+	t.Chdir(t.TempDir())
+	check(t, errors.Join(db.Commit(set("second", nil)), db.Close()))
+	db, _ = openAt(t, filepath.Join(first, "box"))
+	holds(t, db, "first", "second")
+}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -65,8 +66,15 @@ type DB struct {
 
 // Open opens dir, or creates a database there if it is absent or empty.
 func Open(dir string, o Options) (*DB, error) {
-	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler)).With(o.Name, dir)
+	var err error
 	o.FS = cmp.Or(o.FS, vfs.Default)
+	if o.FS == vfs.Default {
+		// The program may change its working directory later.
+		if dir, err = filepath.Abs(dir); err != nil {
+			return nil, fmt.Errorf("cannot open the %s: %w", o.Name, err)
+		}
+	}
+	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler)).With(o.Name, dir)
 	ctx, stop := context.WithCancel(context.Background())
 	d := &DB{
 		dir: directory{path: dir, Options: o, real: o.FS == vfs.Default}, guard: newGuard(o.FS, o.Logger),
@@ -74,7 +82,6 @@ func Open(dir string, o Options) (*DB, error) {
 		turn: make(chan struct{}, 1), committed: make(chan struct{}, 1), stop: stop,
 	}
 	_, _ = rand.Read(d.salt) // It never fails.
-	var err error
 	if d.lock, err = d.dir.lock(); err != nil {
 		stop()
 		return nil, d.dir.cannotOpen(err)
