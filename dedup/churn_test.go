@@ -30,3 +30,23 @@ func TestDiskUseLevelsOff(t *testing.T) {
 		}
 	})
 }
+
+func TestDiskUseFallsOnceRepliesAreForgotten(t *testing.T) {
+	onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
+		reply := &dedup.Outcome{Body: make([]byte, 15<<20)}
+		rand.Read(reply.Body)
+		var caller string
+		var forget protocol.Forget
+		for range 8 {
+			req := l.Complete(deduptest.NewRequest(protocol.KindCall), reply)
+			caller, forget.Drop = req.Caller, forget.Drop.Append(req.ID)
+		}
+		time.Sleep(10 * time.Second)
+		held := disk.Used(dir)
+		l.Forget(caller, &forget)
+		time.Sleep(5 * time.Second)
+		if left := disk.Used(dir); held < 120<<20 || left > 32<<20 {
+			t.Errorf("the replies took %d bytes, and %d are left for %d records", held, left, l.Stats().Records)
+		}
+	})
+}

@@ -23,6 +23,7 @@ const (
 type group struct {
 	slots []*slot
 	bytes int64
+	live  int64 // the size of all the records, once this group is on disk
 	done  chan struct{}
 	err   error // set before done is closed
 }
@@ -101,6 +102,7 @@ func (d *disk) plan(successor *group) (g *group, w *writing, tallies map[string]
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	g, d.next = d.next, successor
+	g.live = d.tally.Total().Bytes
 	w, tallies = new(writing), map[string]Stats{}
 	for _, s := range g.slots {
 		s.queued = false
@@ -120,7 +122,7 @@ func (d *disk) publish(g *group, w *writing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(g.slots) > 0 {
-		d.db.SetLive(d.tally.Total().Bytes)
+		d.db.SetLive(g.live)
 	}
 	for _, s := range g.slots {
 		if s.hold == g {

@@ -4,4 +4,4 @@ TEST_ALL += test-ledger
 
 .PHONY: test-ledger
 test-ledger:
-	go test -tags all -timeout 5m -run 'LevelsOff|Model' ./dedup -rapid.checks 200
+	go test -tags all -timeout 5m -run 'DiskUse|Model' ./dedup -rapid.checks 200

@@ -30,8 +30,8 @@ type liveSize struct {
 	peak int64 // since the last compaction began
 }
 
-// SetLive says about how many bytes the keys and values add up to. The database
-// compacts itself when it takes much more than that. It is cheap.
+// SetLive says about how many bytes the committed keys and values add up to. The
+// database compacts itself when it takes much more than that. It is cheap.
 func (d *DB) SetLive(bytes int64) {
 	d.live.mu.Lock()
 	defer d.live.mu.Unlock()
