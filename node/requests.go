@@ -19,24 +19,16 @@ const listPage = 1024
 // person come first, and then the oldest. A limit of 0 lists all, which
 // AllRequests does in less memory.
 func (n *Node) Requests(ctx context.Context, limit int) ([]RequestStatus, error) {
-	list, err := n.requestsInMemory(ctx)
-	if err != nil {
-		return nil, localError(ctx, err)
-	}
-	var cursor outbox.Cursor
-	for sends := 0; !cursor.Done() && (limit <= 0 || sends < limit); {
-		page, err := n.nextSends(ctx, &cursor)
-		if errors.Is(err, errNoOutbox) {
-			break
-		} else if err != nil {
-			return nil, localError(ctx, err)
+	var list []RequestStatus
+	for s, err := range n.AllRequests(ctx) {
+		if err != nil {
+			return nil, err
 		}
-		list, sends = append(list, page...), sends+len(page)
+		if list = append(list, s); len(list) == limit {
+			break
+		}
 	}
 	slices.SortFunc(list, byUrgency)
-	if limit > 0 {
-		list = list[:min(len(list), limit)]
-	}
 	return list, nil
 }
 

@@ -26,5 +26,10 @@ func TestAllRequestsYieldsEachOnceWithFailuresFirst(t *testing.T) {
 		if len(unlisted) > 0 {
 			t.Errorf("%d sends were not listed", len(unlisted))
 		}
+		for _, limit := range []int{1, 1050} {
+			if list := must(p.a.Node().Requests(t.Context(), limit)); len(list) != limit || list[0].ID != failed {
+				t.Errorf("with a limit of %d, the list has %d and begins with %+v", limit, len(list), list[0])
+			}
+		}
 	})
 }

@@ -54,47 +54,32 @@ func (g *Gateway) requests(w http.ResponseWriter, r *http.Request) error {
 	if err != nil || limit < 0 {
 		return refused(node.ErrBadRequest, "the limit is a whole number, or 0 for none, not %q", text)
 	}
-	if limit == 0 {
-		return writeRequests(w, g.node.AllRequests(r.Context()))
-	}
-	found, err := g.node.Requests(r.Context(), limit)
-	if err != nil {
-		return err
-	}
-	return writeRequests(w, func(yield func(node.RequestStatus, error) bool) {
-		for _, s := range found {
-			if !yield(s, nil) {
-				return
-			}
-		}
-	})
+	return writeRequests(w, g.node.AllRequests(r.Context()), limit)
 }
 
-// writeRequests writes a JSON array as its elements come.
-func writeRequests(w http.ResponseWriter, list iter.Seq2[node.RequestStatus, error]) error {
+// writeRequests writes a JSON array as its elements come. A limit of 0 is none.
+func writeRequests(w http.ResponseWriter, list iter.Seq2[node.RequestStatus, error], limit int) error {
 	w.Header().Set("Content-Type", "application/json")
-	begun := false
+	written, before := 0, "["
 	for s, err := range list {
 		var text []byte
 		if err == nil {
 			text, err = json.Marshal(requestStatusOf(&s))
 		}
-		switch {
-		case err != nil && begun:
+		if err != nil && written > 0 {
 			panic(http.ErrAbortHandler) // a part must not pass for the whole
-		case err != nil:
+		} else if err != nil {
 			return err
-		case begun:
-			_, err = fmt.Fprintf(w, ",%s", text)
-		default:
-			_, err = fmt.Fprintf(w, "[%s", text)
 		}
-		begun = true
-		if err != nil {
+		if _, err := fmt.Fprintf(w, "%s%s", before, text); err != nil {
 			return nil //nolint:nilerr // a client that has left needs no Problem
 		}
+		written, before = written+1, ","
+		if written == limit {
+			break
+		}
 	}
-	if !begun {
+	if written == 0 {
 		return writeJSON(w, []RequestStatus{})
 	}
 	_, _ = fmt.Fprintln(w, "]")
