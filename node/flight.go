@@ -186,8 +186,12 @@ func (n *Node) resume(e *outbox.Entry, now, until time.Time) *call {
 
 // stored is the tally as the outbox keeps it.
 func (t *tally) stored() outbox.Progress {
+	// For a key, a stored "no" says only that the peer's last look found nothing,
+	// however long ago. That lets the send move to a new ledger, and is never reported.
+	last := *t
+	last.keyFresh = true
 	return outbox.Progress{
-		Ledger: t.ledger, Attempts: t.sent, Ran: t.ran(), Open: t.open(), Idempotent: t.idempotent, Provable: t.durable,
+		Ledger: t.ledger, Attempts: t.sent, Ran: last.ran(), Open: t.open(), Idempotent: t.idempotent, Provable: t.durable,
 	}
 }
 

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -29,6 +30,49 @@ func TestAKeyedSendWithOtherMetadataIsAConflict(t *testing.T) {
 			p.wantReply(t, id, "x")
 		}
 		p.wantReply(t, p.send(t, "x", node.Key("k"), as("ann")), "x")
+		p.wantStarts(t, 1)
+	})
+}
+
+func TestAKeyedSendThatWasOnlyRefusedGoesToANewLedgerAfterARestart(t *testing.T) {
+	withPool(t, node.Pool{Concurrency: 1, Queue: 1}, obey, func(t *testing.T, p *pair) {
+		p.occupy(t, 2)
+		id := p.send(t, "ok", node.Key("k"))
+		time.Sleep(10 * time.Second)
+		check(p.a.Node().Close())
+		p.b.Crash()
+		p.b.LoseDisk()
+		p.b.Restart()
+		p.a.Restart()
+		p.wantReply(t, id, "ok")
+	})
+}
+
+func TestARestartedSenderKnowsThatItsOperationIsNoLongerIdempotent(t *testing.T) {
+	withPair(t, echo, func(t *testing.T, p *pair) {
+		opts := []node.OpOption{node.Idempotent()}
+		c := p.Start("c", node.Config{Allow: []string{"a"}}, func(n *node.Node) {
+			n.Handle("op", func(ctx context.Context, req *node.Request) ([]byte, error) {
+				p.starts.Add(1)
+				return slowEcho(time.Hour)(ctx, req)
+			}, opts...)
+		})
+		must(p.a.Node().Ping(t.Context(), "c"))
+		p.Partition("a", "c")
+		id := must(p.a.Node().Send(t.Context(), "c", "op", nil))
+		time.Sleep(5 * time.Second)
+		opts = nil
+		powerCycle(c)
+		p.Heal("a", "c")
+		time.Sleep(time.Minute)
+		p.wantStarts(t, 1)
+
+		p.a.Crash()
+		c.Crash()
+		c.LoseDisk()
+		c.Restart()
+		p.a.Restart()
+		p.wantSendFailure(t, id, node.ErrLedgerChanged, node.RanUnknown)
 		p.wantStarts(t, 1)
 	})
 }
