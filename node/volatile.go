@@ -1,9 +1,9 @@
 package node
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -36,6 +36,8 @@ func (c *Config) checkDurable() *protocol.Fault {
 // isTestDir reports whether dir is a temporary directory of go test. Nobody
 // expects one to last, and on many systems it is a tmpfs.
 func isTestDir(dir string) bool {
-	rel, err := filepath.Rel(cmp.Or(os.Getenv("GOTMPDIR"), os.TempDir()), dir)
-	return testing.Testing() && err == nil && filepath.IsLocal(rel)
+	return testing.Testing() && slices.ContainsFunc([]string{os.Getenv("GOTMPDIR"), os.TempDir()}, func(tmp string) bool {
+		rel, err := filepath.Rel(tmp, dir)
+		return tmp != "" && err == nil && filepath.IsLocal(rel)
+	})
 }

@@ -51,14 +51,16 @@ func TestSendsAreRefusedOnATmpfsUnlessAllowed(t *testing.T) {
 		return err
 	}
 	t.Setenv("WILCO_VOLATILE_SENDS", "")
-	t.Setenv("GOTMPDIR", "/elsewhere")
-	wantError(t, send(), node.ErrBadRequest, node.RanNo)
-
-	t.Setenv("GOTMPDIR", "/dev/shm")
-	if err := send(); err != nil {
-		t.Errorf("in a test's temporary directory: %v", err)
+	for _, tmp := range []string{"GOTMPDIR", "TMPDIR"} {
+		t.Setenv("GOTMPDIR", "/elsewhere")
+		t.Setenv("TMPDIR", "/elsewhere")
+		wantError(t, send(), node.ErrBadRequest, node.RanNo)
+		t.Setenv(tmp, "/dev/shm")
+		if err := send(); err != nil {
+			t.Errorf("in a test's %s: %v", tmp, err)
+		}
 	}
-	t.Setenv("GOTMPDIR", "/elsewhere")
+	t.Setenv("TMPDIR", "/elsewhere")
 	t.Setenv("WILCO_VOLATILE_SENDS", "1")
 	if err := send(); err != nil {
 		t.Errorf("when allowed: %v", err)

@@ -55,6 +55,7 @@ func scriptParams(dir string) testscript.Params {
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("WILCO_HOME", filepath.Join(env.WorkDir, "home"))
+			env.Setenv("WILCO_VOLATILE_SENDS", "1") // The work directory may be on a tmpfs.
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Values[processes{}] = map[string]*process{}
 			return nil
