@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/node"
@@ -41,6 +42,12 @@ func TestStoredDirectoriesOpenWhole(t *testing.T) {
 			}
 			disown(dir)
 			withFixture(t, dir, (*fixture).read)
+
+			ledger := must(dedup.Open(filepath.Join(dir, "node", "ledger"), dedup.Options{}))
+			defer ledger.Close()
+			if former := ledger.Former(); len(former) > 0 {
+				t.Errorf("the ledger has given up its ID %v", former[0])
+			}
 		})
 	}
 }
