@@ -10,109 +10,133 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// check holds every report against the effect log.
+// bySendAtLast is the outbox's word on a send, once everything has ended.
+const bySendAtLast = "send, in the end"
+
+// check holds every report against the effect log, and every failure against the faults.
 func (w *world) check() {
 	time.Sleep(10 * time.Second) // for any frame that is still on its way
+	w.locked(func() { w.seeds++ })
 	for _, j := range w.jobs {
 		w.checkSend(j)
-		var logged job
-		w.locked(func() { logged = *j })
-		w.checkStarts(&logged)
-		w.checkDeadline(&logged)
-		for _, r := range logged.reports {
-			w.checkRan(&logged, &r)
-			w.checkOutput(&logged, &r)
-			if r.err != nil && !j.excuses(r.err.Code) && !j.excusesCall(&r) && !w.excusesBreaker(j, &r) {
-				w.complain("needless failure", "%v, by %s: %v", j, r.by, r.err)
+		w.checkStarts(j)
+		w.checkDeadline(j)
+		for _, r := range j.reports {
+			w.score(j, r)
+			w.checkRan(j, r)
+			w.checkOutput(j, r)
+			if r.err != nil && !w.excuses(j, r) {
+				w.complain("needless failure", "%v, by %s, at %.4f: %v", j, r.by, w.clock(r.at), r.err)
 			}
+		}
+		if j.parent != nil && count(j.reports, func(r *report) bool { return r.err == nil }) > 1 {
+			w.see(sawReplay)
 		}
 	}
+	w.checkBacklog()
 }
 
-// excusesBreaker allows a call to meet an open breaker if enough others between
-// its two machines failed to open one: 30% of 10.
-func (w *world) excusesBreaker(j *job, r *report) bool {
-	failures := 0
-	w.locked(func() {
-		for _, other := range w.jobs {
-			for _, o := range other.reports {
-				if other.from == j.from && other.to == j.to && isCall(&o) && o.err != nil && o.err.Code != node.ErrCircuitOpen {
-					failures++
-				}
-			}
-		}
-	})
-	return r.err.Code == node.ErrCircuitOpen && isCall(r) && failures >= 3
-}
-
-func isCall(r *report) bool { return r.by == byCall || r.by == byStream }
-
+// releases is how often an operator has said that the job may run again.
 func (j *job) releases() int {
-	if j.resolution.Decision == node.ResolveRetry {
+	if j = j.root(); j.resolution.Decision == node.ResolveRetry {
 		return j.resolved
 	}
 	return 0
 }
 
-// checkStarts allows another start only after an operator's release, in the next
-// process for an idempotent operation, or for a key that is asked anew of a new ledger.
+// forgotten reports whether the ledger that recorded s had been lost by then.
+func (w *world) forgotten(s *start, by time.Time) bool {
+	m := s.process.machine
+	return !m.isReplica() && w.befell([]*machine{m}, s.at, by, lostDisk)
+}
+
+// checkStarts allows another start only after an operator's release, for an
+// idempotent operation, or for a key that is asked anew once its ledger is lost.
 func (w *world) checkStarts(j *job) {
-	repeats, ledgers := 0, map[int]bool{}
+	repeats, askedAnew := 0, 0
 	for i, s := range j.starts {
-		ledgers[s.process.disk] = true
-		if slices.ContainsFunc(j.starts[:i], func(earlier *start) bool {
-			return earlier.process == s.process || j.op != opIdempotent && earlier.process.disk == s.process.disk
-		}) {
+		harmful := slices.DeleteFunc(slices.Clone(j.starts[:i]), func(earlier *start) bool { return w.mayRerun(j, earlier, s) })
+		switch {
+		case slices.ContainsFunc(harmful, func(earlier *start) bool { return !w.forgotten(earlier, s.at) }):
 			repeats++
+		case len(harmful) > 0:
+			askedAnew++
+		case i > 0 && j.hedge == 0 && s.process.machine != j.starts[i-1].process.machine:
+			w.see(sawTakeover)
 		}
 	}
-	if j.op != opIdempotent {
-		repeats += max(len(ledgers)-len(j.asks), 0)
-	}
-	if repeats > j.releases() {
+	if repeats+max(1+askedAnew-len(j.root().asks), 0) > j.releases() {
 		w.complain("second start", "%v started %d times", j, len(j.starts))
 	}
 }
 
+// mayRerun reports whether s is a harmless repeat of earlier. Even an idempotent
+// request starts again on one ledger only if its run was cut short.
+func (w *world) mayRerun(j *job, earlier, s *start) bool {
+	first := earlier.process.machine
+	if !first.isIdempotent(j.op) || !s.process.machine.isIdempotent(j.op) && !first.isReplica() {
+		return false
+	}
+	return earlier.id != s.id || earlier.caller != s.caller || earlier.process.ledger() != s.process.ledger() ||
+		w.befell([]*machine{first}, earlier.at, s.at, powerLoss, shutdown, lostLease)
+}
+
+// transit is the longest that a frame of j's which arrived by then may have been on its way.
+func (w *world) transit(j *job, by time.Time) time.Duration {
+	transit := w.weather.allowance + 2*w.transfer(func(j *job) bool { return !j.backlog })
+	for _, o := range w.obstacles(j) {
+		switch {
+		case o.from.After(by) || o.until.Before(by):
+		case o.kind == congestion:
+			transit += 10 * time.Second
+		default:
+			return protocol.DefaultGrace
+		}
+	}
+	return transit
+}
+
 // checkDeadline allows for a REQUEST's time on its way, which no clock can tell.
 func (w *world) checkDeadline(j *job) {
-	var latest time.Duration
-	for _, a := range j.asks {
-		if a.timeout == 0 || a.by == bySend && j.from.jumped {
-			return
-		}
-		latest = max(latest, a.timeout)
-	}
 	for _, s := range j.starts {
-		if after := s.at.Sub(j.lastAsked); after > latest+protocol.DefaultGrace || s.left > latest+time.Millisecond {
-			w.complain("past its deadline", "%v started after %v, with %v left, of %v", j, after, s.left, latest)
+		inTime := slices.ContainsFunc(j.root().asks, func(a *ask) bool {
+			switch {
+			case a.began.IsZero() || a.began.After(s.at):
+				return false
+			case a.timeout == 0 || a.by == bySend && w.befell(j.root().from, w.began, s.at, clockJump):
+				return true
+			}
+			limit := a.timeout + w.transit(j, s.at)
+			if j.parent != nil {
+				limit += protocol.DefaultGrace // its parent may have started late
+			}
+			return s.at.Sub(a.began) <= limit && s.left <= a.timeout+time.Millisecond
+		})
+		// Two sends of one key are one send, whose deadline may be either's.
+		if !inTime && count(j.root().asks, func(a *ask) bool { return a.by == bySend }) < 2 {
+			w.complain("past its deadline", "%v started at %.4f, with %v left", j, w.clock(s.at), s.left)
 		}
 	}
 }
 
 func (w *world) checkRan(j *job, r *report) {
-	ran, outcome := node.RanYes, "done"
-	if r.err != nil {
-		ran, outcome = r.err.Ran, string(r.err.Code)+", ran "+string(r.err.Ran)
-	}
-	see(r.by + ": " + outcome)
-	// A key's "no" is about what the present ledger held when it was asked.
-	disproves := func(s *start) bool { return j.key == "" || s.process.disk == r.disk && s.at.Before(r.since) }
-	switch {
-	case ran == node.RanYes && len(j.starts)+j.declined+j.resolved == 0:
-		w.complain("wrong ran", "%v never started, and its caller was told %s", j, outcome)
-	case ran == node.RanNo && count(j.starts, disproves) > j.releases():
-		w.complain("wrong ran", "%v started, and its caller was told %s", j, outcome)
-	}
-}
-
-func count[T any](list []T, matches func(T) bool) (n int) {
-	for _, item := range list {
-		if matches(item) {
-			n++
+	// A key's "no" is about what the present ledger held when the peer last looked,
+	// which must be just now. A send's is as of its end, which may be long ago.
+	disproves := func(s *start) bool {
+		switch {
+		case j.key == "" && j.parent == nil:
+			return true
+		case r.by == bySend, r.by == bySendAtLast, w.forgotten(s, r.at):
+			return false
 		}
+		return s.at.Before(r.since) || r.at.Sub(s.at) > w.transit(j, r.at)
 	}
-	return n
+	switch ran := r.ran(); {
+	case ran == node.RanYes && len(j.starts)+j.unlogged+j.declined+j.resolved == 0:
+		w.complain("wrong ran", "%v never started, and its caller was told %s", j, r.outcome())
+	case ran == node.RanNo && count(j.starts, disproves) > j.releases():
+		w.complain("wrong ran", "%v started, and its caller was told %s, by %s at %.4f", j, r.outcome(), r.by, w.clock(r.at))
+	}
 }
 
 // checkOutput wants a success to be all of one run's output, and a failure the start of one's.
@@ -128,49 +152,22 @@ func (w *world) checkOutput(j *job, r *report) {
 	}
 }
 
-// checkSend wants an acknowledged send to have an outcome, which no restart took
-// back, and a good reason if that is not its handler's.
+// checkSend wants an acknowledged send to have an outcome, which no restart took back.
 func (w *world) checkSend(j *job) {
-	if !slices.ContainsFunc(j.sends, func(s sent) bool { return s.disk == j.from.disk }) {
+	sender := j.from[0]
+	if !slices.Contains(j.sentFrom, sender.disk) {
 		return
 	}
-	p := j.from.up()
+	p := sender.up()
 	s, err := p.Result(context.Background(), node.Query{ID: j.id})
 	if err != nil || !s.Over() {
 		w.complain("lost send", "%v is %q: %v", j, s.State, err)
 		return
 	}
 	for _, r := range j.reports {
-		if r.by == bySend && r.err == nil && j.from.disk == 0 && !bytes.Equal(r.output, s.Reply) {
+		if r.by == bySend && r.err == nil && sender.disk == 0 && !bytes.Equal(r.output, s.Reply) {
 			w.complain("lost send", "%v had the reply %q, and now has %q, %v", j, r.output, s.Reply, s.Err)
 		}
 	}
-	if s.Err != nil && !j.excuses(s.Err.Code) {
-		w.complain("lost send", "%v ended in %v", j, s.Err)
-	}
-	w.tell(p, j, report{by: "send, in the end", since: w.began, output: s.Reply, err: s.Err})
-}
-
-func (j *job) excuses(code node.Code) bool {
-	return map[node.Code]bool{
-		node.ErrFailed:        j.fails || j.resolved > 0,
-		node.ErrCancelled:     j.cancelled,
-		node.ErrDeadline:      slices.ContainsFunc(j.asks, func(a ask) bool { return a.timeout > 0 }),
-		node.ErrInterrupted:   j.to.outages > 0 && (j.op != opIdempotent || j.cancelled || j.key != "" || j.asks[0].timeout > 0),
-		node.ErrLedgerChanged: j.to.disk > 0,
-	}[code]
-}
-
-// excusesCall is for what a call, which has less patience than a send, may also end in.
-func (j *job) excusesCall(r *report) bool {
-	if !isCall(r) {
-		return r.by == byCancel && r.err.Code == node.ErrGone && j.chunks > 0 // the answer to a CANCEL has no chunks
-	}
-	return map[node.Code]bool{
-		node.ErrUnreachable: true,
-		node.ErrBusy:        j.op == opNarrow,
-		node.ErrDraining:    j.to.outages > 0,
-		node.ErrClosed:      j.from.outages > 0,
-		node.ErrNotFound:    j.from.jumped, // it cannot tell a jump from sleep, and so only asks
-	}[r.err.Code]
+	w.tell(p, j, report{by: bySendAtLast, since: time.Now(), output: s.Reply, err: s.Err})
 }

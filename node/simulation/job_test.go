@@ -2,8 +2,6 @@ package simulation
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -14,29 +12,36 @@ import (
 // job is one request: what is planned for it, what its handler did, and what
 // its caller was told.
 type job struct {
-	number   int
-	from, to *machine
+	number int
+	// from is one machine, except that a step comes from wherever its parent runs.
+	// to is one machine or the group's, and peer is the caller's name for it.
+	from, to []*machine
+	peer     string
 	op, key  string
 	padding  int
-	asks     []ask // several only with a key
+	hedge    time.Duration
+	backlog  bool
+	asks     []*ask // several with a key, and for a step one in each run of its parent
 	query    *ask
+	parent   *job // of a step
 
-	// The handler declines that many times. Then it writes chunks, spread over
-	// work, and replies or fails. trap is sprung on a machine as it first starts.
+	// The handler declines that many times. Then it takes its steps, writes
+	// chunks, spread over work, and replies or fails.
 	declines, chunks int
-	filler           int // lengthens every other chunk, so that it travels apart from the rest
+	steps            []*job
+	repeatsStep      bool // by mistake, as a loop would
+	filler           int  // lengthens every other chunk, so that it travels apart from the rest
 	work             time.Duration
 	fails            bool
-	trap             *outage
-	trapped          *machine
+	trap             *trap
 	resolution       node.Resolution
 
 	id        node.ID
-	lastAsked time.Time
 	starts    []*start // the effect log
+	unlogged  int      // runs that began in the instant of a crash, too late to do anything
 	declined  int
-	reports   []report
-	sends     []sent
+	reports   []*report
+	sentFrom  []int // the sender's disk, for each send that was acknowledged
 	cancelled bool
 	resolved  int
 }
@@ -46,6 +51,7 @@ const (
 	byCall   = "call"
 	byStream = "stream"
 	bySend   = "send"
+	byStep   = "step"
 	// These two ask the peer after a key, and start nothing.
 	byResult = "result"
 	byCancel = "cancel"
@@ -56,6 +62,15 @@ type ask struct {
 	at time.Duration
 	// timeout is zero for a send's default, and cancel for never.
 	timeout, cancel time.Duration
+	// began is zero until it is made, which waits for its machine to be up.
+	began time.Time
+}
+
+// trap is an outage that the first start of a handler sets off.
+type trap struct {
+	outage
+	after    time.Duration
+	ofCaller bool
 }
 
 // start is one run of a handler that did something.
@@ -63,48 +78,91 @@ type start struct {
 	at      time.Time
 	left    time.Duration // until its deadline
 	process *process
+	caller  string
+	id      node.ID
 	output  []byte // so far
 	replied bool
 }
 
-// report is what a caller was told. since is when the request was first made.
+// report is what a caller was told.
 type report struct {
 	by        string
+	ask       *ask // nil for a later question about the request
 	since, at time.Time
-	disk      int // the receiver's, since then; -1 if it changed
+	process   *process
 	output    []byte
 	err       *node.Error
+	// abandoned means, for a step, that its parent had been told to stop.
+	abandoned bool
 }
 
-// sent is a send that was acknowledged.
-type sent struct {
-	ask
-	disk int // the sender's
+func (r *report) ran() node.Ran {
+	if r.err == nil {
+		return node.RanYes
+	}
+	return r.err.Ran
+}
+
+func (r *report) outcome() string {
+	if r.err == nil {
+		return "done"
+	}
+	return fmt.Sprintf("%s, ran %s", string(r.err.Code), r.err.Ran)
 }
 
 func (j *job) String() string { return fmt.Sprintf("job %d", j.number) }
+
+// root is the job that the application asks for.
+func (j *job) root() *job {
+	if j.parent != nil {
+		return j.parent
+	}
+	return j
+}
 
 func (j *job) body() []byte {
 	return append(fmt.Appendf(nil, "%d ", j.number), bytes.Repeat([]byte{'.'}, j.padding)...)
 }
 
+func (w *world) addJob(from []*machine, to *machine, op string) *job {
+	j := &job{number: len(w.jobs), from: from, to: []*machine{to}, peer: to.name, op: op}
+	w.jobs = append(w.jobs, j)
+	return j
+}
+
 func (w *world) planJobs(r *rand.Rand) {
-	for number := range 14 {
-		j := &job{number: number, op: pick(r, []string{opPlain, opPlain, opPlain, opIdempotent, opNarrow})}
-		j.from, j.to = w.pair(r)
-		j.planHandler(r)
-		j.planAsks(r)
-		w.jobs = append(w.jobs, j)
-		w.note("%v: %s to %s, %s, key %q, padding %d, declines %d, chunks %d, work %v, fails %v, %+v",
-			j, j.from.name, j.to.name, j.op, j.key, j.padding, j.declines, j.chunks, j.work, j.fails, j.asks)
-		for _, a := range j.asks {
-			later(&w.clients, a.at, func() { w.ask(j, a) })
+	jobs := 14
+	if w.has[withBacklog] || w.weather == longHaul {
+		jobs = 7 // each takes longer
+	}
+	for range jobs {
+		from, to := w.pair(r)
+		j := w.addJob([]*machine{from}, to, pick(r, []string{opPlain, opPlain, opPlain, opIdempotent, opQueued}))
+		if w.has[withGroup] && from.name == "a" && chance(r, 80) {
+			j.to, j.peer, j.op = w.members(), group, pick(r, []string{j.op, j.op, opIdempotent, opPlain})
 		}
-		if j.query != nil {
-			later(&w.clients, j.query.at, func() { w.query(j) })
+		j.planHandler(r)
+		w.planAsks(r, j)
+		if w.has[withSteps] && chance(r, 30) {
+			w.planSteps(r, j)
 		}
 	}
 }
+
+// pair is two machines. Most work and most faults fall between the first two,
+// so that they meet.
+func (w *world) pair(r *rand.Rand) (x, y *machine) {
+	order := r.Perm(2)
+	if w.oneWay || w.has[withGroup] {
+		order = []int{0, 1}
+	}
+	if w.has[withThird] && chance(r, 30) {
+		order = r.Perm(3)
+	}
+	return w.machines[order[0]], w.machines[order[1]]
+}
+
+const byHand = "resolved by hand"
 
 func (j *job) planHandler(r *rand.Rand) {
 	j.declines = pick(r, []int{0, 0, 0, 0, 0, 1, 2})
@@ -115,26 +173,31 @@ func (j *job) planHandler(r *rand.Rand) {
 	}
 	j.fails = chance(r, 10)
 	if chance(r, 5) {
-		j.trap, j.trapped = new(randomOutage(r)), pick(r, []*machine{j.to, j.to, j.from})
+		j.trap = &trap{outage: randomOutage(r), ofCaller: chance(r, 33)}
 	}
 	j.resolution = pick(r, []node.Resolution{
 		{}, {Decision: node.ResolveRetry}, {Decision: node.ResolveFailed}, {Decision: node.ResolveDone, Reply: []byte(byHand)},
 	})
 }
 
-const byHand = "resolved by hand"
-
-func (j *job) planAsks(r *rand.Rand) {
-	count := 1
+func (w *world) planAsks(r *rand.Rand, j *job) {
+	count, ways := 1, []string{byCall, byStream, bySend}
+	if j.peer == group {
+		ways = ways[:2] // a group takes no send
+	}
 	if chance(r, 25) {
 		j.key, count = fmt.Sprint("key ", j.number), 2
+	}
+	if j.peer == group && w.has[withHedges] && chance(r, 70) {
+		j.hedge = upTo(r, 300*time.Millisecond)
 	}
 	if chance(r, 10) {
 		j.padding = 20 << 10 // travels on a stream of its own, which a CANCEL overtakes
 	}
 	for range count {
-		a := ask{by: pick(r, []string{byCall, byStream, bySend}), at: upTo(r, storm)}
-		a.timeout = upTo(r, pick(r, []time.Duration{2 * time.Second, 20 * time.Second, 20 * time.Second}))
+		a := &ask{by: pick(r, ways), at: upTo(r, storm)}
+		// Some are too short for the work, and some so long that no fault excuses a failure.
+		a.timeout = upTo(r, pick(r, []time.Duration{2 * time.Second, 20 * time.Second, time.Minute + 3*w.weather.allowance}))
 		if a.by == bySend && chance(r, 60) {
 			a.timeout = 0
 		}
@@ -143,61 +206,24 @@ func (j *job) planAsks(r *rand.Rand) {
 		}
 		j.asks = append(j.asks, a)
 	}
-	if j.key != "" && chance(r, 50) {
+	if j.key != "" && chance(r, 50) && j.chunks == 0 {
 		j.query = &ask{by: pick(r, []string{byResult, byResult, byCancel}), at: j.asks[0].at + upTo(r, time.Second), timeout: 10 * time.Second}
 	}
 }
 
-// handle is every operation's handler.
-func (m *machine) handle(ctx context.Context, p *process, req *node.Request) ([]byte, error) {
-	var number int
-	if _, err := fmt.Sscan(string(req.Body), &number); err != nil || !bytes.Equal(req.Body, m.jobs[number].body()) || m.jobs[number].to != m {
-		m.complain("wrong body", "%s got %.40q", m.name, req.Body)
-		return nil, errors.New("wrong body")
+// planSteps makes j's handler call d. A step's trap falls on its parent's
+// machine, while the step runs or soon after it has ended.
+func (w *world) planSteps(r *rand.Rand, j *job) {
+	if chance(r, 70) {
+		j.op = opIdempotent // so that it is run again
 	}
-	j := m.jobs[number]
-	s, run := m.logStart(ctx, j, p, req.ID)
-	if s == nil {
-		return nil, node.TryLater(100 * time.Millisecond)
-	}
-	m.note("%v starts on %s", j, m.name)
-	for piece := 0; ; piece++ {
-		select {
-		case <-time.After(j.work / time.Duration(j.chunks+1)):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+	j.repeatsStep = chance(r, 20)
+	for range 1 + r.IntN(2) {
+		step := w.addJob(j.to, w.machines[len(w.machines)-1], pick(r, []string{opPlain, opPlain, opPlain, opIdempotent}))
+		step.parent, step.work, step.fails = j, upTo(r, 300*time.Millisecond), chance(r, 5)
+		if chance(r, 20) {
+			step.trap = &trap{outage: randomOutage(r), after: upTo(r, 2*step.work), ofCaller: true}
 		}
-		last := piece == j.chunks
-		if last && j.fails {
-			return nil, errors.New("as planned")
-		}
-		text := fmt.Appendf(nil, "[job %d, run %d, piece %d%*s]", j.number, run, piece, (1-piece%2)*j.filler, "")
-		m.locked(func() { s.output, s.replied = append(s.output, text...), last })
-		if last {
-			return text, nil
-		}
-		if err := req.Send(text); err != nil {
-			return nil, err
-		}
+		j.steps = append(j.steps, step)
 	}
-}
-
-// logStart returns nil if the handler is to do nothing.
-func (m *machine) logStart(ctx context.Context, j *job, p *process, id node.ID) (s *start, run int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if p.dead {
-		return nil, 0
-	}
-	if j.id = id; j.declined < j.declines {
-		j.declined++
-		return nil, 0
-	}
-	deadline, _ := ctx.Deadline()
-	s = &start{at: time.Now(), left: time.Until(deadline), process: p}
-	j.starts = append(j.starts, s)
-	if len(j.starts) == 1 && j.trap != nil && !m.stormed {
-		later(&m.faults, 0, func() { j.trapped.suffer(*j.trap); j.trapped.operate(j.trap.down) })
-	}
-	return s, len(j.starts)
 }

@@ -4,9 +4,14 @@ package simulation
 
 import (
 	"encoding/json"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -14,10 +19,12 @@ import (
 // mutant is the product with one safeguard taken out.
 type mutant struct {
 	name string
-	// In file, the one occurrence of from becomes to.
-	file, from, to string
-	// breaks is the rule that the simulation must then find broken.
-	breaks string
+	// The function, which is somewhere in the package in dir, begins with code.
+	// So a mutant outlasts any edit that keeps the few names that it uses.
+	dir, function, code string
+	// breaks is the rule that the simulation must then find broken, in seeds
+	// that have these features.
+	breaks, with string
 	// test, in package node, stands in for the simulation where that would need
 	// hundreds of seeds, and luck.
 	test string
@@ -25,76 +32,170 @@ type mutant struct {
 
 var mutants = []mutant{
 	{
-		name: "the claim is not synced", file: "dedup/change.go", breaks: "second start",
-		from: "s.Durable = r.Kind != protocol.KindCall || !r.Idempotent || r.Transactional", to: "s.Durable = false",
+		name: "the claim is not synced", breaks: "second start",
+		dir: "dedup", function: "Change.claim", code: "defer func() { s.Durable = false }()",
 	},
 	{
-		name: "the ledger ID is not checked", file: "node/tally.go", breaks: "second start",
-		from: "if !t.ledger.IsZero() && !untouched &&", to: "if false &&",
+		name: "the ledger ID is not checked", breaks: "second start",
+		dir: "node", function: "tally.address", code: "t.ledger = ledger",
 	},
 	{
-		name: "a CANCEL leaves no tombstone", file: "dedup/change.go", breaks: "wrong ran",
-		from: "s.Write = s.After.State != before.State", to: "s.Write = s.After.State != before.State && (c.verb != verbCancel || before.State != Absent)",
+		name: "a CANCEL leaves no tombstone", breaks: "wrong ran",
+		dir: "dedup", function: "Change.Apply",
+		code: "defer func() { s.Write = s.Write && (c.verb != verbCancel || s.Before.State != Absent) }()",
 	},
 	{
-		name: "a FORGET leaves no tombstone", file: "dedup/change.go", test: "TestTombstonesStopALateRequest",
-		from: "case c.verb == verbDrop:", to: "case true:",
+		name: "a FORGET leaves no tombstone", test: "TestTombstonesStopALateRequest",
+		dir: "dedup", function: "Change.forget", code: "c.verb = verbDrop",
 	},
 	{
-		name: "a send leaves before the outbox says so", file: "node/flight.go", breaks: "wrong ran",
-		from: "!e.Open || e.Ledger != c.tally.ledger || e.Over()", to: "e.Over()",
+		name: "a send leaves before the outbox says so", breaks: "wrong ran",
+		dir: "node", function: "flight.depart", code: "f.entry.Open, f.entry.Ledger = true, c.tally.ledger",
+	},
+	{
+		name: "a call is never sent", breaks: "needless failure",
+		dir: "node", function: "call.ask",
+		code: `if c.depart == nil { return protocol.Faultf(ErrUnreachable, RanNo, "never sent") }`,
+	},
+	{
+		name: "a call is never retried after a lost link", breaks: "needless failure",
+		dir: "node", function: "call.hearSetback", code: "c.hopeless = c.hopeless || n.lost != nil && c.depart == nil",
+	},
+	{
+		name: "a call waits out its deadline after a lost link", breaks: "needless failure",
+		dir: "node", function: "call.hearSetback", code: "if c.depart == nil && c.purpose == toRun { return nil }",
+	},
+	{
+		name: "a claim does not wait for its sync to end", breaks: "second start",
+		dir: "dedup", function: "disk.await", code: "return nil",
+	},
+	{
+		name: "a key moves between members that share no ledger", breaks: "second start", with: "group",
+		dir: "node", function: "call.mayAsk", code: "return true",
+	},
+	{
+		name: "steps are not recorded", breaks: "second start", with: "shared,steps",
+		dir: "node", function: "step.lookUp", code: "s.ledger = nil",
+	},
+	{
+		name: "a step's result is not recorded", breaks: "needless failure", with: "shared,steps",
+		dir: "node", function: "step.finish", code: "return",
+	},
+	{
+		name: "a request does not say that it has moved", breaks: "second start", with: "group,steps",
+		dir: "node", function: "tally.elsewhere", code: "return false",
+	},
+	{
+		name: "a hedge does not say that it has a twin", breaks: "second start", with: "hedges,steps",
+		dir: "node", function: "call.do", code: "c.request.Elsewhere = false",
+	},
+	{
+		name: "a step's name may be used again", breaks: "repeated step", with: "steps",
+		dir: "node", function: "step.close", code: "succeeded = false",
 	},
 }
 
+// mutantVariable names the one mutant that is active in a process.
+const mutantVariable = "WILCO_MUTANT"
+
+// All the mutants are compiled into one build, each behind a test of mutantVariable.
 func TestTheSimulationCatches(t *testing.T) {
+	overlay := writeOverlay(t)
+	simulation, scripted := build(t, overlay, "."), build(t, overlay, "..")
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
+			run, sign := exec.CommandContext(t.Context(), simulation, "-seeds=3000", "-with="+m.with, "-until="+m.breaks, "-test.timeout=5m"), "found: "
 			if m.test != "" {
-				out, _ := exec.CommandContext(t.Context(), "go", "test", "-vet=off", "-overlay", m.overlay(t), "-run", m.test, "..").CombinedOutput()
-				if !strings.Contains(string(out), "--- FAIL: "+m.test) {
-					t.Errorf("%s did not notice:\n%s", m.test, out)
-				}
-				return
+				run, sign = exec.CommandContext(t.Context(), scripted, "-test.run="+m.test), "--- FAIL: "+m.test
 			}
-			binary := filepath.Join(t.TempDir(), "mutant.test")
-			build := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay", m.overlay(t), "-o", binary, ".")
-			if out, err := build.CombinedOutput(); err != nil {
-				t.Fatalf("%v\n%s", err, out)
-			}
-			out, err := exec.CommandContext(t.Context(), binary, "-seeds=3000", "-until="+m.breaks, "-test.timeout=5m").CombinedOutput()
+			run.Env = append(os.Environ(), mutantVariable+"="+m.name)
+			out, err := run.CombinedOutput()
 			for line := range strings.Lines(string(out)) {
-				if strings.HasPrefix(line, "found: ") {
+				if strings.HasPrefix(line, sign) {
 					t.Log(strings.TrimSpace(line))
 					return
 				}
 			}
-			t.Errorf("no seed found %q broken: %v\n%.2000s", m.breaks, err, out)
+			t.Errorf("nothing noticed: %v\n%.2000s", err, out)
 		})
 	}
 }
 
-// overlay writes the file that tells the go command of the mutation.
-func (m mutant) overlay(t *testing.T) string {
+func must(t *testing.T, err error) {
 	t.Helper()
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// build returns the test binary of a package.
+func build(t *testing.T, overlay, pkg string) string {
+	t.Helper()
+	binary := filepath.Join(t.TempDir(), "mutants.test")
+	cmd := exec.CommandContext(t.Context(), "go", "test", "-c", "-vet=off", "-ldflags=-s -w", "-overlay", overlay, "-o", binary, pkg)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v; bring the mutants up to date\n%s", err, out)
+	}
+	return binary
+}
+
+// writeOverlay returns the file that tells the go command of the mutated sources.
+func writeOverlay(t *testing.T) string {
+	t.Helper()
+	sources := map[string]string{} // by the path that each replaces
+	for _, m := range mutants {
+		dir, err := filepath.Abs(filepath.Join("..", "..", m.dir))
+		must(t, err)
+		m.plant(t, dir, sources)
+		sources[filepath.Join(dir, "mutant.go")] = fmt.Sprintf("package %s\nimport \"os\"\nvar mutant = os.Getenv(%q)\n", filepath.Base(dir), mutantVariable)
+	}
+	dir, replace := t.TempDir(), map[string]string{}
+	for path, source := range sources {
+		replace[path] = filepath.Join(dir, fmt.Sprint(len(replace), "-", filepath.Base(path)))
+		must(t, os.WriteFile(replace[path], []byte(source), 0o600))
+	}
+	text, err := json.Marshal(map[string]any{"Replace": replace})
+	must(t, err)
+	overlay := filepath.Join(dir, "overlay.json")
+	must(t, os.WriteFile(overlay, text, 0o600))
+	return overlay
+}
+
+// plant adds the mutant to sources, where its file may be already.
+func (m mutant) plant(t *testing.T, dir string, sources map[string]string) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(dir, "*.go"))
+	must(t, err)
+	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, "_test.go") }) {
+		source, mutated := sources[path]
+		if !mutated {
+			text, err := os.ReadFile(path)
+			must(t, err)
+			source = string(text)
+		}
+		files := token.NewFileSet()
+		file, err := parser.ParseFile(files, path, source, parser.SkipObjectResolution)
+		must(t, err)
+		for _, decl := range file.Decls {
+			if f, ok := decl.(*ast.FuncDecl); ok && nameOf(f) == m.function {
+				at := files.Position(f.Body.Lbrace).Offset + 1
+				sources[path] = fmt.Sprintf("%s if mutant == %q { %s }; %s", source[:at], m.name, m.code, source[at:])
+				return
+			}
 		}
 	}
-	original, err := filepath.Abs(filepath.Join("..", "..", m.file))
-	must(err)
-	source, err := os.ReadFile(original)
-	must(err)
-	if n := strings.Count(string(source), m.from); n != 1 {
-		t.Fatalf("%s has %q %d times; bring the mutant up to date", m.file, m.from, n)
+	t.Fatalf("%s has no %s; bring the mutant %q up to date", m.dir, m.function, m.name)
+}
+
+// nameOf is Type.method, or the name of a plain function.
+func nameOf(f *ast.FuncDecl) string {
+	if f.Recv == nil {
+		return f.Name.Name
 	}
-	dir := t.TempDir()
-	mutated, overlay := filepath.Join(dir, "mutated.go"), filepath.Join(dir, "overlay.json")
-	must(os.WriteFile(mutated, []byte(strings.Replace(string(source), m.from, m.to, 1)), 0o600))
-	text, err := json.Marshal(map[string]any{"Replace": map[string]string{original: mutated}})
-	must(err)
-	must(os.WriteFile(overlay, text, 0o600))
-	return overlay
+	receiver := f.Recv.List[0].Type
+	if pointer, ok := receiver.(*ast.StarExpr); ok {
+		receiver = pointer.X
+	}
+	return fmt.Sprint(receiver, ".", f.Name.Name)
 }
