@@ -70,23 +70,24 @@ func (w *world) checkStarts(j *job) {
 	}
 }
 
-// mayRerun reports whether s is a harmless repeat of earlier. Even an idempotent
-// request starts again on one ledger only if its run was cut short.
+// mayRerun reports whether s is a harmless repeat of earlier, which it is if earlier
+// was idempotent where it ran (spec C2). Even then, a request starts again on one
+// ledger only if its run was cut short.
 func (w *world) mayRerun(j *job, earlier, s *start) bool {
 	first := earlier.process.machine
-	if !first.isIdempotent(j.op) || !s.process.machine.isIdempotent(j.op) && !first.isReplica() {
+	if !first.isIdempotent(j.op) {
 		return false
 	}
 	return earlier.id != s.id || earlier.caller != s.caller || earlier.process.ledger() != s.process.ledger() ||
 		w.befell([]*machine{first}, earlier.at, s.at, powerLoss, shutdown, lostLease)
 }
 
-// transit is the longest that a frame of j's which arrived by then may have been on its way.
-func (w *world) transit(j *job, by time.Time) time.Duration {
+// transit is the longest that a frame of j's which arrived in that time may have been on its way.
+func (w *world) transit(j *job, from, until time.Time) time.Duration {
 	transit := w.weather.allowance + 2*w.transfer(func(j *job) bool { return !j.backlog })
 	for _, o := range w.obstacles(j) {
 		switch {
-		case o.from.After(by) || o.until.Before(by):
+		case o.from.After(until) || o.until.Before(from):
 		case o.kind == congestion:
 			transit += 10 * time.Second
 		default:
@@ -96,7 +97,8 @@ func (w *world) transit(j *job, by time.Time) time.Duration {
 	return transit
 }
 
-// checkDeadline allows for a REQUEST's time on its way, which no clock can tell.
+// checkDeadline wants each handler's deadline to be a caller's. It allows for a
+// REQUEST's time on its way, which no clock can tell.
 func (w *world) checkDeadline(j *job) {
 	for _, s := range j.starts {
 		inTime := slices.ContainsFunc(j.root().asks, func(a *ask) bool {
@@ -106,11 +108,11 @@ func (w *world) checkDeadline(j *job) {
 			case a.timeout == 0 || a.by == bySend && w.befell(j.root().from, w.began, s.at, clockJump):
 				return true
 			}
-			limit := a.timeout + w.transit(j, s.at)
+			limit := a.timeout + w.transit(j, a.began, s.at)
 			if j.parent != nil {
-				limit += protocol.DefaultGrace // its parent may have started late
+				limit += w.transit(j.parent, a.began, s.at)
 			}
-			return s.at.Sub(a.began) <= limit && s.left <= a.timeout+time.Millisecond
+			return s.at.Add(s.left).Sub(a.began) <= limit && s.left <= a.timeout+time.Millisecond
 		})
 		// Two sends of one key are one send, whose deadline may be either's.
 		if !inTime && count(j.root().asks, func(a *ask) bool { return a.by == bySend }) < 2 {
@@ -129,7 +131,7 @@ func (w *world) checkRan(j *job, r *report) {
 		case r.by == bySend, r.by == bySendAtLast, w.forgotten(s, r.at):
 			return false
 		}
-		return s.at.Before(r.since) || r.at.Sub(s.at) > w.transit(j, r.at)
+		return s.at.Before(r.since) || r.at.Sub(s.at) > w.transit(j, r.at, r.at)
 	}
 	switch ran := r.ran(); {
 	case ran == node.RanYes && len(j.starts)+j.unlogged+j.declined+j.resolved == 0:

@@ -181,18 +181,22 @@ func (w *world) excusesGivingUp(j *job, r *report) bool {
 }
 
 // excusesBreaker allows a call to meet an open breaker if enough of its process's
-// calls to that peer had failed to open one: 30% of 10. A hedge may fail unreported.
+// calls to that peer had failed to open one: 5, or 3 of 10. A hedge may fail unreported.
 func (w *world) excusesBreaker(j *job, r *report) bool {
-	failures := 0
+	outages := []node.Code{node.ErrUnreachable, node.ErrDeadline, node.ErrFailed, node.ErrInterrupted}
+	calls, failures := 0, 0
 	for _, other := range w.jobs {
-		if sharePeer(j, other) {
-			failures += count(other.reports, func(o *report) bool {
-				failed := o.err != nil && o.err.Code != node.ErrCircuitOpen || other.hedge > 0
-				return failed && o.process == r.process && o.ask != nil && o.by != bySend && !o.at.After(r.at)
-			})
+		for _, o := range other.reports {
+			if !sharePeer(j, other) || o.process != r.process || o.ask == nil || o.by == bySend || o.at.After(r.at) {
+				continue
+			}
+			calls++
+			if other.hedge > 0 || o.err != nil && slices.Contains(outages, o.err.Code) {
+				failures++
+			}
 		}
 	}
-	return failures >= 3
+	return failures >= 5 || failures >= 3 && calls >= 10
 }
 
 // excusesStep allows a step to be unknown where its parent cannot learn what became

@@ -139,7 +139,7 @@ func (w *world) planJobs(r *rand.Rand) {
 		from, to := w.pair(r)
 		j := w.addJob([]*machine{from}, to, pick(r, []string{opPlain, opPlain, opPlain, opIdempotent, opQueued}))
 		if w.has[withGroup] && from.name == "a" && chance(r, 80) {
-			j.to, j.peer, j.op = w.members(), group, pick(r, []string{j.op, j.op, opIdempotent, opPlain})
+			j.to, j.peer, j.op = w.members(), group, pick(r, []string{j.op, j.op, opIdempotent, opMixed})
 		}
 		j.planHandler(r)
 		w.planAsks(r, j)

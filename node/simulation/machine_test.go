@@ -129,13 +129,14 @@ type outage struct {
 	kind           faultKind
 	inSync         bool // for a power loss
 	loseDisk, move bool
+	onlyLease      bool // a replica loses its lease instead, and goes on
 	down           time.Duration
 }
 
 func randomOutage(r *rand.Rand) outage {
 	return outage{
-		kind:   pick(r, []faultKind{powerLoss, powerLoss, powerLoss, shutdown, lostLease}),
-		inSync: chance(r, 40), loseDisk: chance(r, 25), move: chance(r, 20),
+		kind:   pick(r, []faultKind{powerLoss, powerLoss, powerLoss, shutdown}),
+		inSync: chance(r, 40), loseDisk: chance(r, 25), move: chance(r, 20), onlyLease: chance(r, 35),
 		down: upTo(r, pick(r, []time.Duration{100 * time.Millisecond, 3 * time.Second})),
 	}
 }
@@ -151,7 +152,7 @@ func (m *machine) suffer(o outage) {
 	if p == nil {
 		return
 	}
-	if o.kind == lostLease && m.isReplica() {
+	if o.onlyLease && m.isReplica() {
 		m.end(m.begin(lostLease, m, nil))
 		m.host.LoseLease()
 		m.locked(func() { m.failing = false })

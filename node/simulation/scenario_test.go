@@ -27,7 +27,7 @@ const (
 
 // odds is the percentage of seeds that draw each feature.
 var odds = map[feature]int{
-	withThird: 25, withGroup: 10, withShared: 15, withHedges: 12, withSteps: 30, withNarrow: 8, withLong: 8, withBacklog: 0,
+	withThird: 25, withGroup: 10, withShared: 15, withHedges: 12, withSteps: 30, withNarrow: 8, withLong: 8, withBacklog: 4,
 }
 
 var features = slices.Sorted(maps.Keys(odds))
