@@ -1,21 +1,15 @@
 # The TypeScript implementation, and the Node that it runs on.
 
 NODE_BIN := $(CURDIR)/.tools/node/bin
-NODE_IS_RECENT := -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)'
+NODE_IS_RECENT := PATH="$(NODE_BIN):$$PATH" node -e 'process.exit(parseInt(process.versions.node) < 26 ? 1 : 0)' 2>/dev/null
 
-# Leaves Node 22 or later, with npm and npx, in $(NODE_BIN). Put that first on PATH to use them.
+# With $(NODE_BIN) first on PATH, node and npm are then those of Node.js 26 or later: the machine's
+# own, or else a copy from conda-forge.
 .PHONY: setup-node
 setup-node:
-	@if "$(NODE_BIN)/node" $(NODE_IS_RECENT) 2>/dev/null; then :; \
-	elif node $(NODE_IS_RECENT) 2>/dev/null && command -v npm >/dev/null; then \
-		rm -rf .tools/node && mkdir -p "$(NODE_BIN)" && \
-		for tool in node npm npx; do ln -s "$$(command -v $$tool)" "$(NODE_BIN)/$$tool"; done; \
-	elif command -v micromamba >/dev/null; then \
-		rm -rf .tools/node && \
-		micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/node" --channel conda-forge nodejs=22; \
-	else \
-		echo "Install Node 22 or later with npm, or micromamba, which will fetch them." >&2; exit 1; \
-	fi
+	@$(NODE_IS_RECENT) || rm -rf .tools/node
+	@$(NODE_IS_RECENT) || micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/node" --channel conda-forge nodejs=26 || \
+		{ echo "Install Node.js 26 or later with npm, or micromamba, which will fetch them." >&2; exit 1; }
 
 TEST_ALL += test-typescript
 LINT += lint-typescript

@@ -24,11 +24,7 @@ const emit = (event: string, fields: object): boolean => process.stdout.write(JS
 const gates = new Map<string, PromiseWithResolvers<void>>()
 const cancels = new Map<string, AbortController>()
 
-function released(id: string): Promise<void> {
-  const gate = gates.get(id) ?? Promise.withResolvers<void>()
-  gates.set(id, gate)
-  return gate.promise
-}
+const released = (id: string): Promise<void> => gates.getOrInsertComputed(id, () => Promise.withResolvers()).promise
 
 const aborted = async (signal: AbortSignal): Promise<unknown> => signal.aborted || once(signal, 'abort')
 

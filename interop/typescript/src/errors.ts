@@ -41,7 +41,7 @@ export class TryLater extends Error {
   }
 }
 
-export const messageOf = (thrown: unknown): string => (thrown instanceof Error ? thrown.message : String(thrown))
+export const messageOf = (thrown: unknown): string => (Error.isError(thrown) ? thrown.message : String(thrown))
 
 /** Cuts a message or reason to the limit of §9. */
 export function clip(text: string): string {

@@ -54,9 +54,7 @@ export class Ledger {
   }
 
   #usageOf({ peer }: RequestRecord): { records: number; bytes: number } {
-    const used = this.#usage.get(peer) ?? { records: 0, bytes: 0 }
-    this.#usage.set(peer, used)
-    return used
+    return this.#usage.getOrInsert(peer, { records: 0, bytes: 0 })
   }
 
   #sweep(): void {

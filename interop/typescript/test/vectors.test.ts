@@ -19,9 +19,7 @@ async function read(hex: string, pieceSize = Infinity): Promise<Frame[]> {
   const bytes = Buffer.from(hex, 'hex')
   const pieces = []
   for (let at = 0; at < bytes.length; at += pieceSize) pieces.push(bytes.subarray(at, at + pieceSize))
-  const frames = []
-  for await (const frame of readFrames(Readable.from(pieces)[Symbol.asyncIterator](), DEFAULT_BODY, () => true)) frames.push(frame)
-  return frames
+  return Array.fromAsync(readFrames(Readable.from(pieces)[Symbol.asyncIterator](), DEFAULT_BODY, () => true))
 }
 
 /** A header as the vectors write it: with plain numbers, and no zero values. */

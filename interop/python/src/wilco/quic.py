@@ -32,7 +32,7 @@ Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 class Connection(QuicConnectionProtocol):
     """A connection that passes on no stream until the peer has proved who it is."""
 
-    def __init__(self, quic: QuicConnection, on_proof: Callable[["Connection"], None]) -> None:
+    def __init__(self, quic: QuicConnection, on_proof: Callable[[Connection], None]) -> None:
         super().__init__(quic, lambda reader, writer: self.streams.put_nowait((reader, writer)))
         self.peer = ""
         self.heard = self._loop.time()
