@@ -10,22 +10,20 @@ import { URL } from 'node:url'
 
 import { SendMessageRequest, StreamResponse, Task } from '@a2a-js/sdk'
 import { ClientFactory, JsonRpcTransportFactory, RestTransportFactory } from '@a2a-js/sdk/client'
-import { Client } from '@modelcontextprotocol/sdk/client/index.js'
-import { SSEClientTransport } from '@modelcontextprotocol/sdk/client/sse.js'
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
-import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
-import { ElicitRequestSchema, ListRootsRequestSchema, ProgressNotificationSchema } from '@modelcontextprotocol/sdk/types.js'
+import { Client, SSEClientTransport, StreamableHTTPClientTransport } from '@modelcontextprotocol/client'
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
 import OpenAI from 'openai'
 
 const patience = 60_000
 
-async function useMCP(transport) {
-  const client = new Client({ name: 'clients', version: '1' }, { capabilities: { elicitation: {}, roots: {} } })
-  client.setRequestHandler(ElicitRequestSchema, () => ({ action: 'accept', content: { name: 'Ada' } }))
-  client.setRequestHandler(ListRootsRequestSchema, () => ({ roots: [{ uri: 'file:///of-the-client' }] }))
+async function useMCP(transport, mode) {
+  const options = { capabilities: { elicitation: {}, roots: {} }, versionNegotiation: { mode } }
+  const client = new Client({ name: 'clients', version: '1' }, options)
+  client.setRequestHandler('elicitation/create', () => ({ action: 'accept', content: { name: 'Ada' } }))
+  client.setRequestHandler('roots/list', () => ({ roots: [{ uri: 'file:///of-the-client' }] }))
   // The client's own onprogress drops a notification that arrives together with the result.
   const progress = []
-  client.setNotificationHandler(ProgressNotificationSchema, ({ params }) => progress.push(params.progress))
+  client.setNotificationHandler('notifications/progress', ({ params }) => progress.push(params.progress))
   try {
     await client.connect(transport)
     const results = [
@@ -38,7 +36,7 @@ async function useMCP(transport) {
       await client.callTool({ name: 'roots' }).catch(String),
     ]
     await transport.terminateSession?.()
-    return { progress, results }
+    return { version: client.getNegotiatedProtocolVersion(), progress, results }
   } finally {
     await client.close()
   }
@@ -76,10 +74,10 @@ async function useOpenAI(url) {
 }
 
 const scenarios = {
-  'mcp-stdio': (command, ...args) => useMCP(new StdioClientTransport({ command, args, env: process.env })),
-  'mcp-http': (url) => useMCP(new StreamableHTTPClientTransport(new URL(`${url}/mcp`))),
-  'mcp-endpoint': (url) => useMCP(new StreamableHTTPClientTransport(new URL(url))),
-  'mcp-sse': (url) => useMCP(new SSEClientTransport(new URL(`${url}/sse`))),
+  'mcp-stdio': (command, ...args) => useMCP(new StdioClientTransport({ command, args, env: process.env }), 'legacy'),
+  'mcp-http': (url) => useMCP(new StreamableHTTPClientTransport(new URL(`${url}/mcp`)), 'legacy'),
+  'mcp-endpoint': (url) => useMCP(new StreamableHTTPClientTransport(new URL(url)), 'auto'),
+  'mcp-sse': (url) => useMCP(new SSEClientTransport(new URL(`${url}/sse`)), 'legacy'),
   'a2a-rpc': (url) => useA2A(url, new JsonRpcTransportFactory()),
   'a2a-rest': (url) => useA2A(url, new RestTransportFactory()),
   openai: useOpenAI,

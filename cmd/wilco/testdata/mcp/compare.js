@@ -8,14 +8,8 @@ import { once } from 'node:events'
 import net from 'node:net'
 import process from 'node:process'
 
-import { Client } from '@modelcontextprotocol/sdk/client/index.js'
-import { StdioClientTransport } from '@modelcontextprotocol/sdk/client/stdio.js'
-import {
-  CreateMessageRequestSchema,
-  ElicitRequestSchema,
-  ListRootsRequestSchema,
-  ProgressNotificationSchema,
-} from '@modelcontextprotocol/sdk/types.js'
+import { Client } from '@modelcontextprotocol/client'
+import { StdioClientTransport } from '@modelcontextprotocol/client/stdio'
 
 const [serverScript, peer, listen] = process.argv.slice(2)
 const steps = 6
@@ -37,13 +31,13 @@ const calls = [
 
 async function connect(command, args) {
   const client = new Client({ name: 'compare', version: '1' }, { capabilities: { sampling: {}, elicitation: {}, roots: {} } })
-  client.setRequestHandler(CreateMessageRequestSchema, () => ({
+  client.setRequestHandler('sampling/createMessage', () => ({
     model: 'none',
     role: 'assistant',
     content: { type: 'text', text: 'sampled by the client' },
   }))
-  client.setRequestHandler(ElicitRequestSchema, () => ({ action: 'accept', content: { name: 'elicited by the client' } }))
-  client.setRequestHandler(ListRootsRequestSchema, () => ({ roots: [{ uri: 'file:///listed-by-the-client' }] }))
+  client.setRequestHandler('elicitation/create', () => ({ action: 'accept', content: { name: 'elicited by the client' } }))
+  client.setRequestHandler('roots/list', () => ({ roots: [{ uri: 'file:///listed-by-the-client' }] }))
   await client.connect(new StdioClientTransport({ command, args, env: process.env }))
   return client
 }
@@ -52,7 +46,7 @@ async function connect(command, args) {
 async function runTask(client, midway) {
   // The client's own onprogress drops a notification that arrives together with the result.
   const progress = []
-  client.setNotificationHandler(ProgressNotificationSchema, ({ params }) => {
+  client.setNotificationHandler('notifications/progress', ({ params }) => {
     if (progress.push(params.progress) === 2) midway()
   })
   const result = await client.callTool({
