@@ -70,7 +70,8 @@ func (a *app) forward(ctx context.Context, f *web.Forwarder, listen string, asJS
 	defer l.Close()
 	f.Hosts = append(f.Hosts, l.Addr().(*net.TCPAddr).IP.String()) // as it is printed
 	return a.withClient(ctx, anyNode, func(c *client) error {
-		if f.Caller = c.Client; c.local != nil {
+		f.Caller = c.Client
+		if c.local != nil {
 			f.Caller = c.local.api
 		}
 		if err := a.tryPeer(ctx, c, f.Peer, f.Op); err != nil {

@@ -42,7 +42,8 @@ func (a *app) request(cmd *cobra.Command, f *requestFlags, args []string) (q gat
 	if err := q.Check(); err != nil || len(args) < 3 {
 		return q, err
 	}
-	if q.Body = []byte(args[2]); args[2] == "-" {
+	q.Body = []byte(args[2])
+	if args[2] == "-" {
 		if q.Body, err = a.readStdin(cmd.Context(), "body", a.maxBody()); err != nil {
 			return q, q.Unsent(err)
 		}

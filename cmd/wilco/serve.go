@@ -85,7 +85,8 @@ func (s *server) configure() (err error) {
 		return err
 	}
 	s.cfg.Listen = flagOr(s.Listen, s.cfg.Listen)
-	if s.Network.apply(&s.cfg); s.cfg.Relay && len(s.Ops) == 0 {
+	s.Network.apply(&s.cfg)
+	if s.cfg.Relay && len(s.Ops) == 0 {
 		s.Ledger = cmp.Or(s.Ledger, "memory") // it has no requests to remember
 	}
 	s.cfg.DrainTimeout = cmp.Or(s.DrainTimeout, s.cfg.DrainTimeout)
@@ -101,7 +102,8 @@ func (s *server) hold(ctx context.Context) (err error) {
 	if s.cfg.Ledger, err = openLedger(ctx, s.Ledger, &s.cfg); err != nil {
 		return err
 	}
-	if s.instance, err = s.open(s.cfg); err != nil && s.cfg.Ledger != nil {
+	s.instance, err = s.open(s.cfg)
+	if err != nil && s.cfg.Ledger != nil {
 		_ = s.cfg.Ledger.Close() // it was never used
 	}
 	return err

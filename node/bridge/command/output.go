@@ -72,7 +72,8 @@ type logWriter struct {
 func (w *logWriter) Write(p []byte) (int, error) {
 	for line := range bytes.Lines(p) {
 		for piece := range slices.Chunk(line, maxLine) {
-			if w.line = append(w.line, piece...); len(w.line) >= maxLine || bytes.HasSuffix(piece, []byte("\n")) {
+			w.line = append(w.line, piece...)
+			if len(w.line) >= maxLine || bytes.HasSuffix(piece, []byte("\n")) {
 				w.flush()
 			}
 		}

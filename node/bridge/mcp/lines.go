@@ -20,7 +20,8 @@ func (l *lines) Write(p []byte) (int, error) {
 	if len(l.partial)+first > MaxMessage {
 		return 0, fmt.Errorf("an MCP message is over the limit of %d bytes", MaxMessage)
 	}
-	if l.partial = append(l.partial, p[:whole]...); whole > 0 {
+	l.partial = append(l.partial, p[:whole]...)
+	if whole > 0 {
 		if err := l.flush(); err != nil {
 			return 0, err
 		}
@@ -32,7 +33,8 @@ func (l *lines) Write(p []byte) (int, error) {
 // flush passes on a last line that has no end.
 func (l *lines) flush() error {
 	batch := l.partial
-	if l.partial = nil; len(batch) == 0 {
+	l.partial = nil
+	if len(batch) == 0 {
 		return nil
 	}
 	return l.emit(batch)

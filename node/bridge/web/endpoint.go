@@ -29,11 +29,12 @@ func newEndpointReader(stream io.Reader, rewrite func(string) string) *endpointR
 
 func (r *endpointReader) Read(p []byte) (int, error) {
 	for r.budget > 0 && (r.out.Len() == 0 || r.in.Buffered() > 0) {
-		var b byte
-		if b, r.err = r.in.ReadByte(); r.err == nil {
+		b, err := r.in.ReadByte()
+		r.budget, r.err = r.budget-1, err
+		if err == nil {
 			r.take(b)
 		}
-		if r.budget--; r.err != nil || r.budget == 0 {
+		if err != nil || r.budget == 0 {
 			r.stop()
 		}
 	}
@@ -47,7 +48,8 @@ func (r *endpointReader) Read(p []byte) (int, error) {
 }
 
 func (r *endpointReader) take(b byte) {
-	if r.line = append(r.line, b); !r.named {
+	r.line = append(r.line, b)
+	if !r.named {
 		r.out.WriteByte(b)
 	}
 	if b != '\n' && b != '\r' {
@@ -67,7 +69,8 @@ func (r *endpointReader) take(b byte) {
 	if isEvent {
 		r.named = string(value) == "endpoint"
 	}
-	if r.line = r.line[:0]; isData {
+	r.line = r.line[:0]
+	if isData {
 		r.stop()
 	}
 }
