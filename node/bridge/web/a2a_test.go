@@ -12,7 +12,7 @@ import (
 func TestAResentA2AMessageGetsTheFirstTaskUnderItsOwnID(t *testing.T) {
 	var r *rig
 	r = newRig(t, "", func(w http.ResponseWriter, req *http.Request) {
-		var rpc struct{ ID json.RawMessage }
+		rpc := struct{ ID json.RawMessage }{ID: []byte("null")}
 		_ = json.NewDecoder(req.Body).Decode(&rpc)
 		answer := fmt.Sprintf(`{"id":%s,"result":%d}`, rpc.ID, r.served.Load())
 		if req.URL.Path != "/stream" {
@@ -29,7 +29,7 @@ func TestAResentA2AMessageGetsTheFirstTaskUnderItsOwnID(t *testing.T) {
 		r.want(send("/", id, "m1"), http.StatusOK, `{"id":`+id+`,"result":1}`)
 		event := `data: {"id":` + id + `,"result":2}` + "\r\n\r\n"
 		r.want(send("/stream", id, "m2"), http.StatusOK, event+event)
-		r.want(r.ask("POST", "/message:send", `{"message":{"messageId":"m3"}}`), http.StatusOK, `{"id":,"result":3}`)
+		r.want(r.ask("POST", "/message:send", `{"message":{"messageId":"m3"}}`), http.StatusOK, `{"id":null,"result":3}`)
 	}
 	r.wantProblem(send("/stream", "1", "m1"), http.StatusConflict, node.ErrConflict, node.RanNo)
 	r.wantServed(3)

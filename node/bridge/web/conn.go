@@ -12,6 +12,9 @@ import (
 	"time"
 )
 
+// uploadGrace is how long a service that has answered 2xx has to read the rest of the request.
+const uploadGrace = 2 * time.Second
+
 // conn is an HTTP/1.1 connection to a service. It stands in for net/http's
 // client, which sends a request again if it looks idempotent, respells some
 // targets, and can lose an answer that comes before the upload has ended.
@@ -20,11 +23,12 @@ type conn struct {
 	socket *countedConn
 	limit  io.LimitedReader // bounds a response's head
 	in     *bufio.Reader
+	user   user
 	expiry *time.Timer // while it is spare
 }
 
-func newConn(stream net.Conn, socket *countedConn) *conn {
-	c := &conn{stream: stream, socket: socket, limit: io.LimitedReader{R: stream}}
+func newConn(stream net.Conn, socket *countedConn, u user) *conn {
+	c := &conn{stream: stream, socket: socket, user: u, limit: io.LimitedReader{R: stream}}
 	c.in = bufio.NewReader(&c.limit)
 	return c
 }
@@ -61,9 +65,13 @@ func (c *conn) roundTrip(ctx context.Context, req *request) (res *http.Response,
 	if !body.ended {
 		res.Body = body
 	}
-	persists := !res.Close && res.StatusCode != http.StatusSwitchingProtocols
+	persists := !res.Close && res.StatusCode != http.StatusSwitchingProtocols && !req.mayLeaveBody(res.StatusCode)
+	var grace time.Duration
+	if res.StatusCode/100 == 2 {
+		grace = uploadGrace
+	}
 	return res, func() bool {
-		_ = c.socket.SetWriteDeadline(time.Now()) // ends an upload that nobody is reading
+		_ = c.socket.SetWriteDeadline(time.Now().Add(grace)) // ends an upload that nobody is reading
 		unwritten := <-wrote
 		return stop() && persists && body.ended && unwritten == nil && c.in.Buffered() == 0 &&
 			c.socket.SetWriteDeadline(time.Time{}) == nil

@@ -35,9 +35,9 @@ type conns struct {
 // with the response.
 func (p *conns) send(ctx context.Context, req *request) (res *http.Response, done func(), sent bool, err error) {
 	for fresh := false; !fresh && !sent && ctx.Err() == nil; {
-		c := p.take()
+		c := p.take(req.user)
 		if fresh = c == nil; fresh {
-			if c, err = p.dial(ctx); err != nil {
+			if c, err = p.dial(ctx, req.user); err != nil {
 				break
 			}
 		}
@@ -51,7 +51,7 @@ func (p *conns) send(ctx context.Context, req *request) (res *http.Response, don
 	return nil, nil, sent, cmp.Or(err, ctx.Err())
 }
 
-func (p *conns) dial(ctx context.Context) (*conn, error) {
+func (p *conns) dial(ctx context.Context, u user) (*conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", p.addr)
@@ -60,40 +60,50 @@ func (p *conns) dial(ctx context.Context) (*conn, error) {
 	}
 	socket := &countedConn{Conn: tcp}
 	if p.tls == nil {
-		return newConn(socket, socket), nil
+		return newConn(socket, socket, u), nil
 	}
 	secure := tls.Client(socket, p.tls)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		tcp.Close()
 		return nil, err
 	}
-	return newConn(secure, socket), nil
+	return newConn(secure, socket, u), nil
 }
 
-// take returns a spare connection that the service has not closed, or nil.
-func (p *conns) take() *conn {
+// take returns a spare connection of u's that the service has not closed, or nil.
+func (p *conns) take(u user) *conn {
 	for {
-		p.mu.Lock()
-		if len(p.spare) == 0 {
-			p.mu.Unlock()
-			return nil
-		}
-		c := p.spare[len(p.spare)-1]
-		p.spare = slices.Delete(p.spare, len(p.spare)-1, len(p.spare))
-		p.mu.Unlock()
-		if c.expiry.Stop() && quiet(c.socket.Conn) {
+		c := p.pop(u)
+		if c == nil || c.expiry.Stop() && quiet(c.socket.Conn) {
 			return c
 		}
 		c.close()
 	}
 }
 
+func (p *conns) pop(u user) *conn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, c := range slices.Backward(p.spare) {
+		if c.user == u {
+			p.spare = slices.Delete(p.spare, i, i+1)
+			return c
+		}
+	}
+	return nil
+}
+
 func (p *conns) put(c *conn, reusable bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !reusable || p.closed || len(p.spare) == maxSpare {
+	if !reusable || p.closed {
 		c.close()
 		return
+	}
+	if len(p.spare) == maxSpare {
+		p.spare[0].expiry.Stop()
+		p.spare[0].close()
+		p.spare = slices.Delete(p.spare, 0, 1)
 	}
 	c.expiry = time.AfterFunc(maxIdle, func() { p.drop(c) })
 	p.spare = append(p.spare, c)

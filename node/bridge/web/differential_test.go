@@ -143,7 +143,7 @@ func digest(body []byte) string { return fmt.Sprintf("%d bytes, %.4x", len(body)
 
 func (s *stage) serve(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	s.note("service: %s %q %q %s", r.Method, r.RequestURI, comparableHeader(r.Header, "Idempotency-Key", "Traceparent", "Content-Length"), digest(body))
+	s.note("service: %s %q %q %s", r.Method, r.RequestURI, comparableHeader(r.Header, "Connection", "Idempotency-Key", "Traceparent", "Content-Length"), digest(body))
 	reply := scriptedReply{status: http.StatusGone}
 	s.mu.Lock()
 	if len(s.replies) > 0 {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
@@ -48,7 +49,8 @@ type Forwarder struct {
 	// Their resends then start new tasks.
 	NoMessageKeys bool
 
-	looks limiter
+	once    sync.Once
+	looking chan struct{}
 }
 
 func (f *Forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -12,7 +13,6 @@ import (
 	"maps"
 	"net/http"
 	"strings"
-	"sync"
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
@@ -68,7 +68,8 @@ func (k *keyedRequest) response() (*response, error) {
 				return res, nil
 			}
 			res.Close()
-			if k.firstID = cmp.Or(k.firstID, res.info.ID); res.StatusCode/100 == 3 {
+			k.firstID = cmp.Or(k.firstID, res.info.ID)
+			if redirects(res.Response) {
 				redirected = turn
 			}
 			continue
@@ -104,7 +105,11 @@ func (k *keyedRequest) call(turn int) (*response, error) {
 			q.Key = k.nameOf(turn)
 		}
 	}
-	return begin(k.Caller, q, k.req).response()
+	res, err := begin(k.Caller, q, k.req).response()
+	if e, ok := errors.AsType[*node.Error](err); ok && turn > 0 && e.Ran == node.RanNo {
+		e.Ran = node.RanUnknown // an earlier turn reached the service
+	}
+	return res, err
 }
 
 // nameOf gives reads turns of their own, so that the GET which follows a redirect
@@ -122,24 +127,34 @@ func (k *keyedRequest) nameOf(turn int) string {
 // other was running is its duplicate, and shares its answer.
 func (k *keyedRequest) answeredAnother(res *response) bool {
 	nonce, _, _ := strings.Cut(res.echo, " ")
-	another := nonce != "" && nonce != k.nonce
-	if !k.asksResend(res.Response, res.echo, res.idle) && !(another && k.refusesVersion(res.Response)) {
+	another := nonce != k.nonce
+	if !k.asksResend(res.Response, res.echo, res.idle) && !(another && k.refusesVersion(res.Response, res.echo)) {
+		if redirects(res.Response) {
+			res.hold(maxHeld) // the request that follows it must find it recorded
+		}
 		return false
 	}
 	if !res.hold(maxHeld) {
-		return another
+		return another && res.echo != ""
 	}
 	return another && res.info.Replayed && !res.waited && res.info.Degraded == nil
 }
 
+func redirects(res *http.Response) bool { return res.StatusCode/100 == 3 }
+
 // spent looks at a turn without taking it. What it sees may be another user's,
 // and goes to no client.
 func (k *keyedRequest) spent(turn node.Query) (bool, error) {
-	defer k.looks.enter()()
+	select {
+	case k.looks() <- struct{}{}:
+		defer func() { <-k.looks() }()
+	case <-k.req.Context().Done():
+		return false, k.q.Unsent(context.Cause(k.req.Context()))
+	}
 	turn.Peer, turn.Op = k.Peer, k.Op
 	status, err := k.Caller.Result(k.req.Context(), turn)
-	if errors.Is(err, node.ErrUnreachable) {
-		return false, err
+	if errors.Is(err, node.ErrUnreachable) || errors.Is(err, node.ErrBusy) || errors.Is(err, node.ErrDeadline) {
+		return false, k.q.Unsent(err)
 	}
 	if err != nil || status.State != node.StateDone {
 		return false, nil
@@ -149,7 +164,7 @@ func (k *keyedRequest) spent(turn node.Query) (bool, error) {
 		return false, nil
 	}
 	echo := res.Header.Get(headerEcho)
-	return echo != "" && (k.asksResend(res, echo, didNothing(res)) || k.refusesVersion(res)), nil
+	return k.asksResend(res, echo, didNothing(res)) || k.refusesVersion(res, echo), nil
 }
 
 // skip returns the last spent turn, given one that is. Its strides double and
@@ -175,6 +190,10 @@ func (k *keyedRequest) skip(turn int) int {
 // asksResend reports whether res, which came with echo, lets this request go on
 // to the service. idle is the service's word that it did nothing.
 func (k *keyedRequest) asksResend(res *http.Response, echo string, idle bool) bool {
+	if echo == "" {
+		// Its replay may be this request's own, after a lost link. Only a 401 is safe to repeat then.
+		return res.StatusCode == http.StatusUnauthorized
+	}
 	switch res.StatusCode {
 	case http.StatusUnauthorized, http.StatusTooManyRequests,
 		http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect:
@@ -189,8 +208,8 @@ func (k *keyedRequest) asksResend(res *http.Response, echo string, idle bool) bo
 }
 
 // refusesVersion reads no further than a stream's first event, and leaves the body whole.
-func (k *keyedRequest) refusesVersion(res *http.Response) bool {
-	if !k.message {
+func (k *keyedRequest) refusesVersion(res *http.Response, echo string) bool {
+	if !k.message || echo == "" {
 		return false
 	}
 	var seen bytes.Buffer
@@ -200,14 +219,8 @@ func (k *keyedRequest) refusesVersion(res *http.Response) bool {
 	return refuses
 }
 
-// limiter admits maxLooks at once. A look takes one round trip, or ends with its client.
-type limiter struct {
-	once  sync.Once
-	slots chan struct{}
-}
-
-func (l *limiter) enter() (leave func()) {
-	l.once.Do(func() { l.slots = make(chan struct{}, maxLooks) })
-	l.slots <- struct{}{}
-	return func() { <-l.slots }
+// looks is a semaphore of maxLooks.
+func (f *Forwarder) looks() chan struct{} {
+	f.once.Do(func() { f.looking = make(chan struct{}, maxLooks) })
+	return f.looking
 }

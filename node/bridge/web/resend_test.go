@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"strconv"
 	"strings"
 	"sync"
@@ -251,16 +250,47 @@ func TestAStepGetsPastA401(t *testing.T) {
 	r.wantServed(2)
 }
 
-func TestABridgeThatEchoesNothingIsNeverAskedTwice(t *testing.T) {
+func TestABridgeThatEchoesNothingIsAskedAgainOnlyAfterA401(t *testing.T) {
 	r := newRig(t, "", echo)
-	r.far.Handle("mute", func(context.Context, *node.Request) ([]byte, error) {
+	r.far.Handle("mute", func(_ context.Context, req *node.Request) ([]byte, error) {
 		r.served.Add(1)
-		return []byte("HTTP/1.1 401 \r\nContent-Length: 0\r\n\r\n"), nil
+		return fmt.Appendf(nil, "HTTP/1.1 %s \r\nContent-Length: 0\r\n\r\n", req.Meta["http.x-status"]), nil
 	})
-	r.port = httptest.NewServer(&Forwarder{Caller: forgetful{r.api}, Peer: "far", Op: "mute"})
-	defer r.port.Close()
-	for range 2 {
-		r.want(r.ask("POST", "/", "", key), http.StatusUnauthorized, "")
+	r.forward(&Forwarder{Caller: r.api, Op: "mute"})
+	r.want(r.ask("POST", "/", "", key, "X-Status: 401"), http.StatusUnauthorized, "")
+	r.want(r.ask("POST", "/", "", key, "X-Status: 401"), http.StatusUnauthorized, "")
+	r.want(r.ask("POST", "/", "", key, "X-Status: 429", "Authorization: new"), http.StatusTooManyRequests, "")
+	r.want(r.ask("POST", "/", "", key, "X-Status: 200", "Authorization: new"), http.StatusTooManyRequests, "")
+	r.wantServed(3)
+}
+
+func TestARedirectIsRecordedBeforeItsClientCanFollowIt(t *testing.T) {
+	r := newRig(t, "", func(w http.ResponseWriter, req *http.Request) {
+		if obliging(w, req); req.Method == http.MethodPost {
+			say(w, "see other") // with no length, so that it streams
+		}
+	})
+	res, _ := r.open("POST", "/", "", key, "X-Status: 303")
+	defer res.Body.Close()
+	if res.Header.Get("Wilco-Request-Id") == "" {
+		t.Error("the 303 was passed on before its call had ended")
 	}
-	r.wantServed(1)
+	r.want(r.ask("GET", "/next", "", key), http.StatusOK, "")
+}
+
+func TestOnceAKeyHasReachedTheServiceNoErrorSaysThatItDidNotRun(t *testing.T) {
+	r := newRig(t, "", obliging)
+	r.want(r.ask("POST", "/", "", key, "X-Status: 303"), http.StatusSeeOther, "")
+	r.want(r.ask("GET", "/next", "", key), http.StatusOK, "")
+	r.wantProblem(r.ask("GET", "/further", "", key), http.StatusConflict, node.ErrConflict, node.RanUnknown)
+
+	r.forward(&Forwarder{Caller: blind{r.api}, Op: "web"})
+	r.wantProblem(r.ask("GET", "/next", "", key), http.StatusBadGateway, node.ErrBusy, node.RanUnknown)
+}
+
+// blind is a Caller that has no room to look at a recorded reply.
+type blind struct{ Caller }
+
+func (blind) Result(context.Context, node.Query) (gateway.RequestStatus, error) {
+	return gateway.RequestStatus{}, refused(node.ErrBusy, "no room")
 }

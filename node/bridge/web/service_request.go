@@ -28,6 +28,26 @@ type request struct {
 	body                 []byte
 	// port and echo are what a Forwarder gave as headerPort and headerEcho.
 	port, echo string
+	// user stands for the caller and its credentials.
+	user user
+}
+
+// user is who may share a connection. A service may take what one request left
+// unread for the start of the next, or authenticate a connection as NTLM does.
+type user struct {
+	caller      string
+	credentials protocol.Fingerprint
+}
+
+// takesBody reports whether every service expects a body with the request's method.
+func (r *request) takesBody() bool {
+	return r.method == http.MethodPost || r.method == http.MethodPut || r.method == http.MethodPatch
+}
+
+// mayLeaveBody reports whether a service that gave this status may not have read
+// the body, so that its connection is in no state for another request.
+func (r *request) mayLeaveBody(status int) bool {
+	return len(r.body) > 0 && (!r.takesBody() || status >= http.StatusMultipleChoices)
 }
 
 func (r *request) path() string {
@@ -39,8 +59,11 @@ func (r *request) path() string {
 func (r *request) writeTo(w io.Writer) error {
 	head := bytes.NewBuffer(fmt.Appendf(make([]byte, 0, 1<<10), "%s %s HTTP/1.1\r\nHost: %s\r\n", r.method, r.target, r.host))
 	_ = r.header.Write(head) // a Buffer takes everything
-	if len(r.body) > 0 || r.method == http.MethodPost || r.method == http.MethodPut || r.method == http.MethodPatch {
+	if len(r.body) > 0 || r.takesBody() {
 		fmt.Fprintf(head, "Content-Length: %d\r\n", len(r.body))
+	}
+	if len(r.body) > 0 && !r.takesBody() {
+		head.WriteString("Connection: close\r\n") // or a service that expects no body reads it as a request
 	}
 	head.WriteString("\r\n")
 	start := min(len(r.body), 4<<10)
@@ -59,19 +82,22 @@ func (s *Service) request(ctx context.Context, call *node.Request) (*request, er
 		return nil, err
 	}
 	req := &request{method: http.MethodPost, target: "/", host: s.base.url.Host, header: h, body: call.Body, echo: h.Get(headerEcho)}
+	req.user = user{call.Caller, protocol.NewMetaFingerprint(node.ID{}, call.Meta)}
 	if scheme, host, _ := strings.Cut(h.Get(headerPort), "://"); (scheme == "http" || scheme == "https") && host != "" && httpguts.ValidHostHeader(host) {
 		req.port = scheme + "://" + host
 	}
 	firstID, _ := protocol.ParseID(h.Get(headerFirstID)) // zero unless this is a resend
 	scrub(h, notTheCallers)
 	if forwarded(call) {
-		if req.method, req.target, req.body, err = decodeRequest(call.Body); err != nil {
+		req.method, req.target, req.body, err = decodeRequest(call.Body)
+		if err != nil {
 			return nil, err
 		}
 	} else if h.Get("Content-Type") == "" {
 		h.Set("Content-Type", typeOf(req.body))
 	}
-	if req.target, err = s.base.resolve(req.method, req.target); err != nil {
+	req.target, err = s.base.resolve(req.method, req.target)
+	if err != nil {
 		return nil, err
 	}
 	if isOAuthMetadata(req.method, req.path()) {
