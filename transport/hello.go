@@ -121,7 +121,7 @@ func (l *Link) establish() {
 		l.restartRTT(max(l.RTT(), l.now()))
 		l.host.history.expectDial(l.peer, l.now())
 	}
-	l.raised.Store(new(l.host.history.relinked(l.peer, l.Hello().Liveness.Instance, l.remote.host)))
+	l.raised.Store(l.host.history.relinked(l.peer, l.Hello().Liveness.Instance, l.remote.host))
 	l.receiver = l.host.config.Handler.Linked(l)
 	l.host.publish(l)
 	close(l.ready)

@@ -205,11 +205,13 @@ func TestDeadPeerIsNoticedInTwoSecondsAcrossAnOcean(t *testing.T) {
 
 func TestOneSlowAnswerIsSoonForgotten(t *testing.T) {
 	simulate(t, func(w world) {
-		_, _, ab, _ := w.pair()
-		ab.measure(10 * time.Second)
-		time.Sleep(2 * protocol.DefaultIdleInterval)
-		if got := ab.DeadAfter(); got != protocol.DefaultDeadAfter {
-			w.Errorf("the limit is %v", got)
+		_, _, ab, ba := w.pair()
+		for end, l := range map[string]*Link{"dialler": ab, "listener": ba} {
+			l.measure(10 * time.Second)
+			time.Sleep(2 * protocol.DefaultIdleInterval)
+			if got := l.DeadAfter(); got != protocol.DefaultDeadAfter {
+				w.Errorf("the %s's limit is %v", end, got)
+			}
 		}
 	})
 }
@@ -251,5 +253,37 @@ func TestOverdueHelloStillMakesALinkThatAllowsForTheDelay(t *testing.T) {
 		if links := a.Links(); len(links) != 1 || links[0].DeadAfter() < 2*delay {
 			w.Errorf("%d links, or too short a limit", len(links))
 		}
+	})
+}
+
+func TestRestartedPeerIsNotAllowedItsPredecessorsSilence(t *testing.T) {
+	onBoth(t, func(w world) {
+		a, b := w.start(ipA), w.start(ipB)
+		for range 3 {
+			w.cutOff(a.linkTo(b))
+		}
+		b.kill()
+		if got := w.cutOff(a.linkTo(w.start(ipB, as(b)))); got != protocol.DefaultDeadAfter {
+			w.Errorf("judged after %v", got)
+		}
+	})
+}
+
+func TestDialThatSpannedAnOutageDoesNotSlowTheNext(t *testing.T) {
+	simulate(t, func(w world) {
+		a, b := w.start(ipA), w.start(ipB)
+		w.Partition(ipA, ipB)
+		time.AfterFunc(2500*time.Millisecond, w.HealAll)
+		_, _ = a.Link(w.Context(), b.address()) // The attempt goes on, and wins.
+		l := <-a.linked
+		if limit := a.dialLimit(b.ID()); limit <= defaultDialTimeout {
+			w.Fatalf("the slow dial left the limit at %v", limit)
+		}
+		w.cutOff(l)
+		w.Partition(ipA, ipB)
+		w.takes(defaultDialTimeout, defaultDialTimeout, func() {
+			_, err := a.Link(w.Context(), b.address())
+			wantError(w, err, protocol.Unreachable, "no answer in 3s")
+		})
 	})
 }

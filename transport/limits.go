@@ -12,7 +12,8 @@ const (
 	handshakeTimeout   = time.Minute      // and this long in all, as do an inbound one and the wait for HELLO
 	maxOverdue         = 2                // attempts at one address that go on after the dial limit
 	upgradeTrips       = 2                // round trips to agree on TLS and to shake hands
-	circuitTrips       = upgradeTrips + 1
+	circuitTrips       = upgradeTrips + 1 // and to ask the relay
+	dialTrips          = circuitTrips + 1 // the most that a dial needs when nothing is lost
 
 	dialSpacing   = 100 * time.Millisecond // between two dials to one peer
 	attemptGap    = 50 * time.Millisecond  // between two addresses of one dial

@@ -80,7 +80,6 @@ func newLink(h *Host, c conn, dialled []endpoint) *Link {
 	l.remote, _ = endpointOf(c.RemoteMultiaddr())
 	l.circuit, _ = c.(*circuit)
 	l.seedRTT()
-	l.raised.Store(new(h.history.of(l.peer).raised))
 	l.wanted.Store(len(dialled) > 0 || h.keeps(l.peer))
 	l.hasControl.Store(len(dialled) > 0)
 	return l
@@ -147,6 +146,9 @@ func (l *Link) end(err error, farewell *protocol.GoAway, linger time.Duration) {
 	}
 	if farewell != nil {
 		_ = l.batch(farewell, nil) // A clipped message always fits.
+	}
+	if l.Hello() != nil {
+		l.host.history.unlinked(l.peer, l.RTT())
 	}
 	l.err, l.linger = err, linger
 	l.cancel()

@@ -116,6 +116,9 @@ func (l *Link) check(w *watch, why cause) error {
 	}
 	heard, now := l.heard.get(), l.now()
 	w.refresh, w.ponged, w.deadAfter = l.refreshInterval(), l.ponged.get(), l.DeadAfter()
+	if w.deadAfter > l.host.config.DeadAfter {
+		w.ponged = 0 // Only PINGs of our own can show that the path is quick again.
+	}
 	switch w.step(now, heard, why) {
 	case dead:
 		l.host.history.fellSilent(l.peer, silence{l.Hello().Liveness.Instance, l.remote.host, l.opened.Add(heard), w.deadAfter})

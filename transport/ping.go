@@ -139,7 +139,7 @@ func (l *Link) measure(sample time.Duration) {
 	rtt, deviation := l.rtt.get(), l.deviation.get()
 	now, last := l.now(), l.measured.get()
 	l.measured.set(now)
-	if now-last > rttMemory+rtt {
+	if now-last > rttMemory+sample {
 		l.restartRTT(sample)
 		return
 	}
