@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
@@ -116,6 +117,13 @@ func (c *Config) settle() error {
 		return errors.New("a key file needs an explicit ledger: a memory one, which forgets keys at each restart, or a lasting one")
 	case c.CallOnly && (c.Ledger != nil || len(c.Listen)+len(c.Announce)+len(c.Connect) > 0 || c.Relay):
 		return errors.New("a call-only node has no ledger, does not listen and keeps no link open")
+	}
+	if c.Dir != "" && c.Env.FS == nil { // The program may change its working directory.
+		dir, err := filepath.Abs(c.Dir)
+		if err != nil {
+			return err
+		}
+		c.Dir = dir
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
