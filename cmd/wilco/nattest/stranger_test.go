@@ -73,7 +73,7 @@ func beCrowd(at string) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), waves*patience) // The test waits that long for each.
 	defer cancel()
 	var strangers sync.WaitGroup
 	for wave := range waves {
