@@ -3,11 +3,13 @@ package node_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/nodetest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -76,4 +78,65 @@ func TestKeyRecordedWithoutAMetaFingerprintIsReplayedToAnyMetadata(t *testing.T)
 			t.Errorf("got %q, %v; want the stored reply", reply, err)
 		}
 	})
+}
+
+// withSlowLedger runs test with replicas b and c, whose ledger answers so slowly
+// that a request is accepted before its key is known to be another's.
+func withSlowLedger(t *testing.T, cfg node.Config, test func(*testing.T, *pair), opts ...node.OpOption) {
+	nodetest.Run(t, []string{"a", "b", "c"}, func(t *testing.T, net *nodetest.Network) {
+		p := &pair{Network: net}
+		net.ShareLedger("b", "c")
+		net.SetLedgerLatency(200 * time.Millisecond)
+		cfg.Allow = []string{"a"}
+		for _, name := range []string{"c", "b"} {
+			p.b = net.Start(name, cfg, func(n *node.Node) { n.Handle("op", slowEcho(10*time.Second), opts...) })
+		}
+		p.a = net.Start("a", node.Config{}, nil)
+		test(t, p)
+	})
+}
+
+// aliceCalls makes a call with the key "k" in the background, which must succeed.
+func (p *pair) aliceCalls(t *testing.T, after time.Duration, peer string) {
+	meanwhile(t, after, func() {
+		if reply, err := p.a.Node().Call(context.WithoutCancel(t.Context()), peer, "op", []byte("x"), keyedWith("user", "alice")...); string(reply) != "x" {
+			t.Errorf("the key's own request got %q, %v", reply, err)
+		}
+	})
+}
+
+func TestAnAcceptedCallNeitherGetsNorStopsAnotherRequestWithItsKey(t *testing.T) {
+	for _, other := range []struct{ body, user string }{{"x", "bob"}, {"y", "alice"}} {
+		for _, then := range []string{"attach", "cancel"} {
+			for state, wait := range map[string]time.Duration{"running": time.Second, "done": time.Minute} {
+				t.Run(fmt.Sprint(other, then, state), func(t *testing.T) {
+					withSlowLedger(t, node.Config{}, func(t *testing.T, p *pair) {
+						p.aliceCalls(t, 0, "c")
+						time.Sleep(wait)
+						ctx, cancel := context.WithCancel(t.Context())
+						defer cancel()
+						act, code := func() { p.Cut("a", "b") }, node.ErrConflict
+						if then == "cancel" {
+							act, code = cancel, node.ErrCancelled
+						}
+						meanwhile(t, 200*time.Millisecond, act)
+						_, err := p.call(ctx, other.body, keyedWith("user", other.user)...)
+						wantError(t, err, code, node.RanUnknown)
+						time.Sleep(time.Minute)
+					})
+				})
+			}
+		}
+	}
+}
+
+func TestACancelInOneReplicasQueueLeavesAnotherRequestWithItsKey(t *testing.T) {
+	withSlowLedger(t, oneSlot(node.Pool{}), func(t *testing.T, p *pair) {
+		meanwhile(t, 0, func() { p.mustCall(t, "holds the slot") })
+		p.aliceCalls(t, 2*time.Second, "c")
+		time.Sleep(time.Second)
+		_, err := p.call(cancelAfter(t, 3*time.Second), "x", keyedWith("user", "bob")...)
+		wantError(t, err, node.ErrCancelled, node.RanUnknown)
+		time.Sleep(time.Minute)
+	}, node.InPool("one"))
 }
