@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -297,4 +298,26 @@ func TestForwardedHTTPHasAnOperationBreakerOnlyIfOneIsConfigured(t *testing.T) {
 		p.mustFail(t.Context(), t, "fail", node.ErrFailed, node.RanYes, forwarded, configured)
 		p.mustFail(t.Context(), t, "ok", node.ErrCircuitOpen, node.RanNo, forwarded, configured)
 	})
+}
+
+func TestCallsThatTimeOutInTheirLinksBacklogOpenNoBreaker(t *testing.T) {
+	for name, ahead := range map[string]int{"behind other bodies": 12, "while their own is written": 0} {
+		t.Run(name, func(t *testing.T) {
+			withPair(t, func(context.Context, *node.Request) ([]byte, error) { return nil, nil }, func(t *testing.T, p *pair) {
+				p.Set(nodetest.Conditions{Latency: time.Millisecond, BitsPerSecond: 1e6})
+				p.wantServing(t)
+				changes, large := eventsOf(p.a.Node(), node.EventBreaker), strings.Repeat("x", 256<<10)
+				meanwhile(t, 0, func() { together(ahead, func(int) { _, _ = p.call(t.Context(), large) }) })
+				time.Sleep(time.Millisecond)
+				for range 6 {
+					if _, err := p.call(timeout(t, 100*time.Millisecond), large); !errors.Is(err, node.ErrDeadline) {
+						t.Errorf("got %v, want a deadline", err)
+					}
+				}
+				if len(changes()) > 0 {
+					t.Errorf("a breaker went %s", changes()[0].State)
+				}
+			})
+		})
+	}
 }

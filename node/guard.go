@@ -10,14 +10,16 @@ import (
 
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport"
 )
 
 // Breaker says when calls to a failing callee are refused at once, as
 // ErrCircuitOpen. Each peer has a breaker that counts failures to reach it, and
 // each of its operations one that counts errors, timeouts and invalid replies.
-// Cancels, bad requests, refusals (ErrBusy included), Deliberate failures and
-// failures that began further down the chain count against neither. Calls that
-// were under way together and failed together are one incident.
+// Cancels, bad requests, refusals (ErrBusy included), Deliberate failures, failures
+// that began further down the chain, and calls that time out in their own link's
+// backlog count against neither. Calls that were under way together and failed
+// together are one incident.
 //
 // Forwarded HTTP requests skip the operation's breaker unless Config.Breaker or
 // WithBreaker sets one, because there one operation stands for a whole service.
@@ -219,6 +221,8 @@ func (c *call) judge(f *protocol.Fault) (reach, work policy.Verdict) {
 			return policy.Nothing, policy.Nothing
 		case c.session == nil:
 			return policy.Failure, policy.Nothing
+		case c.backlogged():
+			return policy.Nothing, policy.Nothing
 		case c.tally.refusals > 0 && !c.tally.started:
 			return policy.Success, policy.Nothing // it spent its time being turned away
 		}
@@ -233,6 +237,13 @@ func (c *call) judge(f *protocol.Fault) (reach, work policy.Verdict) {
 		return policy.Success, policy.Success // the operation itself works
 	}
 	return policy.Success, policy.Failure
+}
+
+// backlogged reports whether the call's request is still waiting for its link, or
+// being written to it, so that the peer has had no chance to answer.
+func (c *call) backlogged() bool {
+	t := &c.tally
+	return t.sent == 0 || t.open() && !t.held && !t.started && transport.IsBulk(c.body) && c.session.link.Uploading()
 }
 
 // mayRetry spends one of the peer's retries on setback.
