@@ -25,7 +25,8 @@ type Fallback struct {
 // empty peer or op is the call's own. It takes its own route, with that route's
 // metadata unless the call has its own. It is skipped if the work might then be
 // done twice: unless the operation is idempotent, the call must have no key and
-// be proven not to have run.
+// be proven not to have run. If the first peer may have the request, as it always
+// may with a key, the alternate's handler sends only idempotent steps.
 func Alternate(peer, op string) Fallback {
 	return Fallback{kind: DegradedAlternate, peer: peer, op: op}
 }
@@ -95,6 +96,8 @@ type descent struct {
 	// started means that one of them may have started.
 	started bool
 	partial []byte
+	// stepNames are those of the alternates so far.
+	stepNames []string
 	// deadline is the whole call's.
 	deadline time.Time
 }
@@ -199,7 +202,9 @@ func (d *descent) alternate(ctx context.Context, f Fallback, rest []Fallback) fi
 	c := first.node.routedCall(cmp.Or(f.peer, first.peer), cmp.Or(f.op, first.request.Op), first.body, nil)
 	own, breaker, meta := cmp.Or(c.plan, new(plan)), c.breaker, c.meta
 	c.callOptions = first.callOptions
-	c.plan, c.breaker, c.decode, c.request.Elsewhere = own, breaker, first.decode, d.started
+	c.plan, c.breaker, c.decode = own, breaker, first.decode
+	// Another call with the key may reach the first peer, before this one or after it.
+	c.request.Elsewhere = d.started || c.keyed || c.stepped
 	if !c.ownMeta {
 		c.meta = meta // The first call's is its route's, and may hold a secret for that peer.
 	}
@@ -211,7 +216,7 @@ func (d *descent) alternate(ctx context.Context, f Fallback, rest []Fallback) fi
 		c.reader.yield = first.reader.yield
 	}
 	if c.stepped {
-		c.step = fmt.Sprintf("%s, or else %s", c.step, c.request.Op) // a step's ID does not hash its operation
+		c.step = d.stepName(c)
 	}
 	if !d.deadline.IsZero() {
 		var cancel context.CancelFunc
@@ -225,10 +230,24 @@ func (d *descent) alternate(ctx context.Context, f Fallback, rest []Fallback) fi
 	return end
 }
 
+// stepName makes an alternate a step of its own. A step's ID hashes neither its
+// operation nor its peer.
+func (d *descent) stepName(c *call) string {
+	name := fmt.Sprintf("%s, or else %s", c.step, c.request.Op)
+	if slices.Contains(d.stepNames, name) {
+		name += " on " + c.peer
+	}
+	d.stepNames = append(d.stepNames, name)
+	return name
+}
+
 // requestHash stands for all that the peer sees of a request.
 func (c *call) requestHash() (sum [sha256.Size]byte) {
-	h := sha256.New()
-	fmt.Fprintf(h, "%q %q %q ", c.peer, c.request.Op, map[string]string(c.meta)) // in the order of its keys
+	h, peer := sha256.New(), c.peer
+	if c.seat.group == nil {
+		peer = c.peerID() // A name can pass to another peer.
+	}
+	fmt.Fprintf(h, "%q %q %q ", peer, c.request.Op, map[string]string(c.meta)) // in the order of its keys
 	if c.request.Kind == protocol.KindKey {
 		fmt.Fprint(h, c.request.ID)
 	}

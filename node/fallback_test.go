@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/nodetest"
 )
 
 // degraded calls with fallbacks, and expects a reply and the kind of its mark.
@@ -150,5 +151,78 @@ func TestAStoredFallbackAdmitsThatAnAlternateRan(t *testing.T) {
 		}
 		p.wantStarts(t, 1)
 		wantError(t, mark.Err, node.ErrFailed, node.RanYes)
+	})
+}
+
+func TestTheLastGoodReplyStaysWithThePeerThatGaveIt(t *testing.T) {
+	withPair(t, echo, func(t *testing.T, p *pair) {
+		a := p.a.Node()
+		call := func(peer string) string {
+			list := node.Fallbacks(node.LastGood(0), node.Static([]byte("sorry")))
+			return string(must(a.Call(t.Context(), peer, "op", []byte("from b"), list, node.AcceptDegraded(new(node.Degraded)))))
+		}
+		check(a.AddPeer("bank", p.b.Addr()))
+		call("bank")
+		p.b.Crash()
+		check(errors.Join(a.RemovePeer("bank"), a.AddPeer("bank", p.Host("c").Addr())))
+		if renamed, same := call("bank"), call("b"); renamed != "sorry" || same != "from b" {
+			t.Errorf("the name's new peer got %q, and its old one %q", renamed, same)
+		}
+	})
+}
+
+func TestARouteIsNotTakenByAnotherPeerWhoseNameDiffersInCase(t *testing.T) {
+	withPair(t, func(_ context.Context, req *node.Request) ([]byte, error) { return []byte(req.Meta["token"]), nil }, func(t *testing.T, p *pair) {
+		check(p.b.Node().Allow("c"))
+		c := p.Start("c", node.Config{
+			Peers:  map[string]string{"B": p.a.Addr()},
+			Routes: []node.Route{{Peer: "B", Options: []node.CallOption{node.Meta(map[string]string{"token": "secret"})}}},
+		}, nil).Node()
+		if reply, err := c.Call(t.Context(), "b", "op", nil); len(reply) > 0 || err != nil {
+			t.Errorf("b got the token %q: %v", reply, err)
+		}
+	})
+}
+
+func TestAKeyThatWentToAnAlternateAndThenToItsPeerRepeatsNoStep(t *testing.T) {
+	var primary *node.Node
+	var busy atomic.Bool
+	h := func(ctx context.Context, n *node.Node, req *node.Request) ([]byte, error) {
+		if n == primary && busy.Load() {
+			return nil, node.TryLater(0)
+		}
+		return payAndLinger(callStep("charge"))(ctx, n, req)
+	}
+	withShop(t, false, h, func(t *testing.T, s *shop) {
+		primary = s.Host("r1").Node()
+		for _, want := range []node.DegradedKind{node.DegradedAlternate, ""} {
+			busy.Store(want != "")
+			var mark node.Degraded
+			_, err := s.caller.Call(t.Context(), "r1", "order", nil, node.Key("k"), node.Fallbacks(node.Alternate("r2", "")), node.AcceptDegraded(&mark))
+			if err != nil || mark.Kind != want {
+				t.Errorf("the reply is marked %q, want %q: %v", mark.Kind, want, err)
+			}
+		}
+		s.wantCharges(t, 1)
+	})
+}
+
+func TestEachAlternateOfAStepIsAsked(t *testing.T) {
+	nodetest.Run(t, []string{"a", "b", "x", "y", "z"}, func(t *testing.T, net *nodetest.Network) {
+		for name, body := range map[string]string{"x": "fail", "y": "fail", "z": "from z"} {
+			net.Start(name, node.Config{Allow: []string{"b"}}, func(n *node.Node) {
+				n.Handle("op", func(ctx context.Context, _ *node.Request) ([]byte, error) {
+					return obey(ctx, &node.Request{Body: []byte(body)})
+				}, node.Idempotent())
+			})
+		}
+		net.Start("b", node.Config{Allow: []string{"a"}}, func(n *node.Node) {
+			n.Handle("op", func(ctx context.Context, _ *node.Request) ([]byte, error) {
+				return n.Call(ctx, "x", "op", nil, node.Step("ask"), node.AcceptDegraded(new(node.Degraded)),
+					node.Fallbacks(node.Alternate("y", ""), node.Alternate("z", "")))
+			})
+		})
+		p := &pair{Network: net, a: net.Start("a", node.Config{}, nil)}
+		p.degraded(t.Context(), t, "", "from z", node.DegradedAlternate)
 	})
 }

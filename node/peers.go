@@ -38,6 +38,7 @@ type target struct {
 	transport.Address
 	*remote
 	text string // of the Address
+	name string // as the roster has it; empty for an ID or an address
 }
 
 // remote is what the calls to one peer share.
@@ -116,12 +117,23 @@ func (p *peers) resolve(peer string) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &target{addr, &remote{id: addr.Peer.String()}, addr.String()}
+	t := &target{addr, &remote{id: addr.Peer.String()}, addr.String(), r.name(peer)}
 	if known, ok, _ := p.remotes.PeekOrAdd(addr.Peer, t.remote); ok {
 		t.remote = known
 	}
 	r.targets.Add(peer, t)
 	return t, nil
+}
+
+// same reports whether a and b are one peer, and not two names of it, which are a
+// way to give it two routes.
+func (p *peers) same(a, b string) bool {
+	first, err := p.resolve(a)
+	if err != nil {
+		return false
+	}
+	second, err := p.resolve(b)
+	return err == nil && first.id == second.id && (first.name == "" || second.name == "" || first.name == second.name)
 }
 
 // changePeers edits the roster and makes the change felt. See peers.change for path.

@@ -113,14 +113,23 @@ func (r *roster) namesByID() map[string]string {
 	return byID
 }
 
-// address reads a name or an address. A bare ID is where it was saved.
-func (r *roster) address(peer string) (transport.Address, error) {
-	name := strings.TrimSpace(peer)
-	for _, name := range []string{name, strings.ToLower(name)} {
-		if addr, ok := r.names[name]; ok {
-			return addr, nil
+// name is the known name that was typed as peer, or empty.
+func (r *roster) name(peer string) string {
+	typed := strings.TrimSpace(peer)
+	for _, name := range []string{typed, strings.ToLower(typed)} {
+		if _, ok := r.names[name]; ok {
+			return name
 		}
 	}
+	return ""
+}
+
+// address reads a name or an address. A bare ID is where it was saved.
+func (r *roster) address(peer string) (transport.Address, error) {
+	if name := r.name(peer); name != "" {
+		return r.names[name], nil
+	}
+	name := strings.TrimSpace(peer)
 	addr, err := transport.ParseAddress(peer)
 	if g, ok := r.groups[name]; ok && err != nil {
 		err = fmt.Errorf("%q is a group, and this takes one peer; name a member: %s", name, strings.Join(g.Members, ", "))

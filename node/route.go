@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/wilco-p2p/wilco/protocol"
@@ -118,18 +117,12 @@ func (n *Node) takes(r *Route, peer, op string) bool {
 	switch {
 	case r.Op != op && (r.Op != "" || reserved(op)):
 		return false
-	case r.Peer == "" || strings.EqualFold(r.Peer, strings.TrimSpace(peer)):
+	case r.Peer == "" || r.Peer == peer:
 		return true
 	case n.groups[peer] != nil || n.groups[r.Peer] != nil:
 		return false
 	}
-	called, err := n.peers.resolve(peer)
-	if err != nil {
-		return false
-	}
-	routed, err := n.peers.resolve(r.Peer)
-	// Two names for one peer are a way to give it two routes.
-	return err == nil && routed.id == called.id && (strings.Contains(peer, called.id) || strings.Contains(r.Peer, called.id))
+	return n.peers.same(peer, r.Peer)
 }
 
 // rank is higher for the more particular route.
