@@ -11,6 +11,10 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
+// longWait is a retry-after that a new link cuts short: a peer that has restarted
+// may have room sooner than it said (spec C3).
+const longWait = time.Minute
+
 // pause is a wait between attempts. The zero pause never ends.
 type pause struct {
 	over   <-chan time.Time
@@ -90,11 +94,11 @@ func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, 
 	}
 	c.tally.waited()
 	p := pause{over: time.After(wait), closed: c.node.life.Done(), paid: paid}
-	if setback.Code != ErrBusy {
+	switch {
+	case setback.Code != ErrBusy && linked != nil:
 		p.linked = linked
-		if linked == nil {
-			p.linked = c.nextLink()
-		}
+	case setback.Code != ErrBusy, wait > longWait:
+		p.linked = c.nextLink()
 	}
 	return p, true
 }

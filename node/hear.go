@@ -93,10 +93,10 @@ func (c *call) hearSetback(n *news) *protocol.Fault {
 	case !n.overdue || c.session == nil:
 		return nil
 	}
-	// A doubtful link is for liveness to judge, and a large body gets its time:
-	// the call's own, or those behind which its answer may be queued.
+	// A doubtful link is for liveness to judge, and a slow one gets its time: for
+	// the call's own frame, and those behind which it or its answer may be queued.
 	link := c.session.link
-	if link.Suspect() || link.Downloading() || transport.IsBulk(c.body) && link.Uploading() {
+	if link.Suspect() || link.Backlogged() || link.Downloading() || transport.IsBulk(c.body) && link.Uploading() {
 		return nil
 	}
 	setback := protocol.Faultf(ErrUnreachable, RanNo, "the peer is alive, but has not answered in %v", link.Patience().Round(time.Millisecond))

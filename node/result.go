@@ -93,7 +93,10 @@ func (n *Node) queryKeyOfSend(ctx context.Context, q *Query, p purpose, send Req
 	if f.err == nil {
 		return f
 	}
-	if !f.absent && send.Err.Ran == RanNo {
+	switch {
+	case f.absent && send.outdated != nil:
+		send.Err = send.outdated // The peer has just looked, so the refusal's "no" holds again.
+	case !f.absent && send.Err.Ran == RanNo:
 		send.Err.Ran = RanUnknown
 		send.Err.Message += "; this send started nothing, but the peer could not be asked whether its key has run since: " + string(f.err.Code)
 	}

@@ -26,6 +26,17 @@ type batcher struct {
 	gate
 	pending *bytes.Buffer // nil when there is nothing to write
 	wake    chan struct{}
+
+	// writing is when the write in progress began, and slowUntil is until when a
+	// slow one counts as a backlog. Both are ages of the link, and need no lock.
+	writing, slowUntil atomicDuration
+}
+
+// Backlogged reports whether small frames are being held up on their way out, or
+// were so lately that they may not have been answered yet.
+func (l *Link) Backlogged() bool {
+	now, writing := l.now(), l.control.writing.get()
+	return writing != 0 && now-writing > batchTime || now < l.control.slowUntil.get()
 }
 
 // Send queues a frame, and waits while the link's queue is full. After an error
@@ -127,12 +138,17 @@ func (l *Link) writeControl(s network.MuxedStream, w io.Writer) {
 			continue
 		}
 		l.unanswered.set(0)
+		l.control.writing.set(began)
 		if _, err := w.Write(batch.Bytes()); err != nil {
 			l.Close(streamError(err))
 			return
 		}
 		wrote = l.now()
 		window = nextWindow(window, batch.Len(), wrote-began)
+		if wrote-began > batchTime {
+			l.control.slowUntil.set(wrote + l.Patience())
+		}
+		l.control.writing.set(0)
 		if batch.Cap() <= 4*controlWindow {
 			batch.Reset()
 			l.host.batches.Put(batch)
