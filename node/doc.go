@@ -12,8 +12,8 @@
 // A request is delivered at least once if its peer can be reached. Its handler
 // starts at most once, however often the connection breaks or either side
 // restarts, unless the operation is [Idempotent] or [Transactional] and a crash
-// cut it short. A silent handler may use its whole deadline, and a dead peer is
-// noticed in two seconds.
+// cut it short. A silent handler may use its whole deadline, and on an
+// ordinary path a dead peer is noticed in two seconds.
 //
 // Every failure is an [*Error], whose Ran says whether the handler started.
 // After [RanNo] it is safe to call again or elsewhere, and after [RanYes] the
@@ -40,9 +40,9 @@
 // # Sending
 //
 // [Node.Send] queues a request on disk, and the node delivers it through
-// restarts of either side. [Node.Result] and [Node.Cancel] reach a send, or a
-// call on a peer. [Node.Requests] lists what is unfinished, and [Node.Resolve]
-// settles what a crash interrupted.
+// restarts of either side. [Node.Result] and [Node.Cancel] reach a send, a call
+// of this node's, or a request on a peer or group. [Node.Requests] lists what is
+// unfinished, and [Node.Resolve] settles what a crash interrupted.
 //
 // # Serving
 //
