@@ -259,6 +259,10 @@ func (c *call) address(link *transport.Link) *protocol.Fault {
 	}
 	if c.requesting() {
 		op, listed := hello.Op(c.request.Op)
+		if c.isHedge && !op.Idempotent { // The call that it races may move here too.
+			c.hopeless = true
+			return protocol.Faultf(ErrBusy, RanNo, "the operation is not idempotent at this member, so it takes no hedge")
+		}
 		t.aim(c.to.id, op, listed)
 	}
 	s := link.Receiver().(*session)

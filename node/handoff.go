@@ -37,6 +37,7 @@ type handoff struct {
 // variable, for a process that does the handler's work. Node.Inherit reads it.
 func (r *Request) Handoff() string {
 	run := r.run
+	run.handedOff.Store(true)
 	h := handoff{
 		Node: run.node.ID(), Caller: r.Caller, ID: r.ID, Deadline: run.deadline.UTC(),
 		Hops: uint64(r.Hops), Path: run.request.Path, Token: run.node.runs.tokenOf(run),
@@ -57,7 +58,7 @@ func (n *Node) Inherit(handoff string) (context.Context, context.CancelFunc, err
 		return nil, nil, err
 	}
 	ours, key := h.Node == n.ID() && n.ledger != nil, dedup.Key{Caller: h.Caller, ID: h.ID}
-	if r := n.runs.find(key); ours && r != nil && r.running() {
+	if r := n.runs.find(key); ours && r != nil && r.running() && n.runs.tokenOf(r) == h.Token {
 		return handlerContext{r}, func() {}, nil
 	}
 	parent := &run{

@@ -52,8 +52,13 @@ func (s *steps) noteTaken() {
 	s.sent = true
 }
 
-// forgetSteps lets go of the records of a request that will not run again.
+// forgetSteps lets go of the records of a request that will not run again. After
+// a second start they are left to expire: the first may only have been paused, and
+// can take a step before it learns that it has lost its claim.
 func (r *run) forgetSteps() {
+	if r.public.Again {
+		return
+	}
 	r.steps.mu.Lock()
 	defer r.steps.mu.Unlock()
 	for id := range r.steps.byID {
@@ -158,7 +163,7 @@ func (s *step) meet(earlier *dedup.StepRecord) *protocol.Fault {
 
 // begin records that the step is about to go to peer and ledger.
 func (s *step) begin(ctx context.Context, peer string, ledger ID, idempotent bool) *protocol.Fault {
-	if s.ledger == nil || s.foreign || s.earlier != nil || s.begun && s.record.Ledger == ledger {
+	if s.ledger == nil || s.foreign || s.earlier != nil || s.begun && s.record.Ledger == ledger && s.record.Idempotent == idempotent {
 		return nil
 	}
 	s.release() // It has moved, which it may only if it did not run or may run twice.
@@ -266,12 +271,12 @@ func (c *call) replayStep(ctx context.Context, o *dedup.Outcome) *protocol.Fault
 func (c *call) closeStep(succeeded bool) {
 	s, r := c.asStep, c.result
 	defer s.close(succeeded)
-	if c.tally.open() {
+	if !c.tally.untouched() {
 		s.parent.steps.noteTaken()
 	}
 	switch {
 	case s.earlier != nil && s.earlier.Outcome != nil:
-	case r == nil && !c.tally.open():
+	case r == nil && c.tally.untouched():
 		s.release()
 	case r == nil, s.chunkSize > c.node.cfg.Limits.Body:
 	case r.Fault == nil:
