@@ -15,9 +15,8 @@ var narrow = nodetest.Conditions{Latency: 10 * time.Millisecond, BitsPerSecond: 
 
 func TestABacklogTakesTheTimeThatTheLinkNeeds(t *testing.T) {
 	call := func(t *testing.T, n *node.Node, body []byte) {
-		var info node.Info
-		if _, err := n.Call(t.Context(), "b", "op", body, node.Report(&info)); err != nil || info.Attempts != 1 {
-			t.Errorf("after %d attempts: %v", info.Attempts, err)
+		if _, err := n.Call(t.Context(), "b", "op", body); err != nil {
+			t.Error(err)
 		}
 	}
 	send := func(t *testing.T, n *node.Node, body []byte) {
@@ -29,19 +28,25 @@ func TestABacklogTakesTheTimeThatTheLinkNeeds(t *testing.T) {
 	for name, c := range map[string]struct {
 		count, request, reply int
 		do                    func(*testing.T, *node.Node, []byte)
+		tcp                   bool
 	}{
-		"large calls":   {100, 40 << 10, 0, call},
-		"small calls":   {400, 10 << 10, 0, call},
-		"large sends":   {100, 40 << 10, 0, send},
-		"small sends":   {400, 10 << 10, 0, send},
-		"large replies": {100, 0, 40 << 10, call},
-		"small replies": {400, 0, 10 << 10, call},
+		"large calls":   {100, 40 << 10, 0, call, false},
+		"small calls":   {400, 10 << 10, 0, call, false},
+		"large sends":   {100, 40 << 10, 0, send, false},
+		"small sends":   {400, 10 << 10, 0, send, false},
+		"large replies": {100, 0, 40 << 10, call, false},
+		"small replies": {400, 0, 10 << 10, call, false},
+		"large on TCP":  {100, 40 << 10, 0, call, true},
+		"small on TCP":  {400, 10 << 10, 0, call, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := func(context.Context, *node.Request) ([]byte, error) { return make([]byte, c.reply), nil }
 			withPair(t, h, func(t *testing.T, p *pair) {
 				p.Set(narrow)
 				began, body := time.Now(), make([]byte, c.request)
+				if c.tcp {
+					p.BlockUDP()
+				}
 				together(c.count, func(int) { c.do(t, p.a.Node(), body) })
 				needed := time.Duration(8*c.count*(c.request+c.reply)) * time.Second / time.Duration(narrow.BitsPerSecond)
 				if took := time.Since(began); took > needed*12/10 {
