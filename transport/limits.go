@@ -48,6 +48,7 @@ const (
 	minUpgradePause = 5 * time.Second // between tries for a better link; it doubles
 	maxUpgradePause = 10 * time.Minute
 	handoverTime    = time.Second // for calls to move to a better link
+	maxFlushTime    = time.Hour   // for the link that they left to deliver what is queued
 )
 
 // Accepting.

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -174,17 +175,30 @@ func (l *Link) run() {
 	}
 	<-l.Done()
 	if l.linger > 0 && l.hasControl.Load() {
-		// Wait for the peer to close the connection, which shows that it has read
-		// everything we wrote (L7).
-		select {
-		case <-l.hungUp:
-		case <-time.After(max(l.linger, 2*l.RTT())):
-		}
+		l.awaitHangUp()
 	}
 	_ = l.conn.Close()
 	l.tasks.Wait()
 	l.host.config.Logger.Debug("link closed", "peer", l.peer, "addr", l.Addr(), "reason", l.err)
 	if l.receiver != nil {
 		l.receiver.Closed(l.err)
+	}
+}
+
+// awaitHangUp waits for the peer to close the connection, which shows that it has
+// read everything we wrote (L7).
+func (l *Link) awaitHangUp() {
+	for ended := l.now(); ; {
+		select {
+		case <-l.hungUp:
+			return
+		case <-time.After(max(l.linger, 2*l.RTT())):
+		}
+		// A link that was only replaced may hold a request that nobody will send again.
+		// The peer speaks for as long as it takes that in (P4).
+		flushing := errors.Is(l.err, errSuperseded) && l.now()-l.heard.get() < idleDeadAfter
+		if !flushing || l.now()-ended > maxFlushTime || l.host.ctx.Err() != nil {
+			return
+		}
 	}
 }

@@ -41,7 +41,7 @@ func (l *Link) upgradable() bool {
 // upgrade keeps trying to replace a link that is relayed or on TCP. The end that
 // accepted a relayed link starts the hole punching, as DCUtR has it. The end that
 // dialled tries the peer's better addresses, and closes the link once it is
-// superseded and out of use.
+// superseded and out of use. What is queued on it is still delivered.
 func (l *Link) upgrade() {
 	dialler, try, wait := len(l.dialled) > 0, l.punch, time.Duration(0)
 	if dialler {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 	"time"
@@ -67,5 +68,48 @@ func TestLinkToARelayMovesToQUICAndCutsNoCircuit(t *testing.T) {
 			}
 		}
 		a.find(b)
+	})
+}
+
+// replacedInMidBody returns when a's link on TCP has ended for one on QUIC, with
+// most of body still to go over a narrow path.
+func (w world) replacedInMidBody(body []byte) (a, b *process) {
+	w.Carry(sim.TCP)
+	a, b, tcp, _ := w.pair()
+	tcp.Hold()
+	w.Carry(sim.UDP | sim.TCP)
+	<-b.linked
+	settle()
+	w.Set(sim.Conditions{Latency: latency, BitsPerSecond: 200_000})
+	send(w, tcp, body)
+	tcp.Release() // as does a call that leaves its request running
+	<-tcp.Done()
+	wantError(w, tcp.Err(), errSuperseded)
+	return a, b
+}
+
+func TestReplacedLinkDeliversTheBodyThatItWasCarrying(t *testing.T) {
+	simulate(t, func(w world) {
+		body := pattern(2 << 20)
+		_, b := w.replacedInMidBody(body)
+		if d := <-b.got; d.err != nil || !bytes.Equal(d.body, body) {
+			w.Errorf("got %d bytes, and %v", len(d.body), d.err)
+		}
+	})
+}
+
+func TestReplacedLinkIsNotKeptForAPeerThatIsGone(t *testing.T) {
+	simulate(t, func(w world) {
+		a, _ := w.replacedInMidBody(pattern(2 << 20))
+		tcp := <-a.linked
+		w.Partition(ipA, ipB)
+		w.takes(0, 2*idleDeadAfter, func() { <-tcp.hungUp })
+	})
+}
+
+func TestCloseDoesNotWaitForAReplacedLinkToEmpty(t *testing.T) {
+	simulate(t, func(w world) {
+		a, _ := w.replacedInMidBody(pattern(2 << 20))
+		w.takes(0, 2*flushLinger, func() { check(w, a.Close()) })
 	})
 }
