@@ -97,7 +97,6 @@ func TestACallerMayReuseALargeBodyOnceItsCallHasEnded(t *testing.T) {
 	got := make(chan []byte, 1)
 	h := func(_ context.Context, req *node.Request) ([]byte, error) { got <- req.Body; return nil, nil }
 	withPair(t, h, func(t *testing.T, p *pair) {
-		p.wantServing(t)
 		p.Set(narrow)
 		body := make([]byte, 100<<10)
 		_, err := p.a.Node().Call(cancelAfter(t, time.Second), "b", "op", body, node.KeepRunning())

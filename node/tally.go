@@ -40,6 +40,8 @@ type tally struct {
 	// keyUnused means that the receiver looked for the key and found nothing, and
 	// keyFresh that no time has been spent waiting since.
 	keyUnused, keyFresh bool
+	// keyTried means that a handler may have worked on the key, and left no record.
+	keyTried bool
 
 	held    bool // the receiver has the request, so ATTACH will do
 	started bool
@@ -135,7 +137,8 @@ func (t *tally) refused(attempt uint64, f *protocol.Fault) bool {
 	t.held, t.misses = false, 0
 	if attempt != 0 && !older && (f.Ran == RanNo || t.kind == protocol.KindKey) {
 		t.latestOpen = false
-		t.keyUnused, t.keyFresh = f.Ran == RanNo, true
+		t.keyTried = t.keyTried || f.Code == ErrBusy && f.Ran != RanNo
+		t.keyUnused, t.keyFresh = f.Ran == RanNo && !t.keyTried, true
 		t.started = t.started && t.olderOpen // the handler did nothing after all
 	}
 	return true

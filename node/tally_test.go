@@ -9,8 +9,8 @@ import (
 
 // TestWhatACallerMayConclude is rule C5, as transcripts.
 func TestWhatACallerMayConclude(t *testing.T) {
-	refuse := func(ran Ran) func(*tally) {
-		return func(t *tally) { t.refused(uint64(t.sent), &protocol.Fault{Code: ErrBusy, Ran: ran}) }
+	refuse := func(code Code, ran Ran) func(*tally) {
+		return func(t *tally) { t.refused(uint64(t.sent), &protocol.Fault{Code: code, Ran: ran}) }
 	}
 	steps := map[string]func(*tally){
 		"keyed":     func(t *tally) { t.kind = protocol.KindKey },
@@ -19,8 +19,10 @@ func TestWhatACallerMayConclude(t *testing.T) {
 		"redial":    func(t *tally) { t.link++ },
 		"queued":    func(t *tally) { t.accepted(false) },
 		"running":   func(t *tally) { t.accepted(true) },
-		"refused":   refuse(RanNo),
-		"unlooked":  refuse(RanUnknown),
+		"refused":   refuse(ErrBusy, RanNo),
+		"gave-up":   refuse(ErrBusy, RanUnknown),
+		"waited":    (*tally).waited,
+		"unlooked":  refuse(ErrStale, RanUnknown),
 		"not-found": func(t *tally) { t.refused(0, &protocol.Fault{Code: ErrNotFound, Ran: RanNo}) },
 	}
 	// After each transcript: ran if the call ends there, and if a CANCEL is then
@@ -39,6 +41,9 @@ func TestWhatACallerMayConclude(t *testing.T) {
 		"keyed send refused":                {RanNo, RanNo},
 		"keyed send unlooked":               {RanUnknown, RanNo},
 		"keyed send unlooked send refused":  {RanNo, RanNo},
+		"keyed send gave-up send refused":   {RanUnknown, RanNo},
+		"keyed send refused waited":         {RanUnknown, RanNo},
+		"send refused waited":               {RanNo, RanNo},
 		"unsynced send":                     {RanUnknown, RanNo},
 		"unsynced send redial":              {RanUnknown, RanUnknown},
 		"unsynced send refused redial send": {RanUnknown, RanNo},

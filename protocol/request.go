@@ -101,7 +101,7 @@ type Content struct {
 
 func (c *Content) check() error {
 	const size = len(Fingerprint{})
-	if c != nil && (len(c.Body) != 0 && len(c.Body) != size || len(c.Meta) != 0 && len(c.Meta) != size) {
+	if c != nil && (c.Body != nil && len(c.Body) != size || c.Meta != nil && len(c.Meta) != size) {
 		return fmt.Errorf("a fingerprint has %d bytes", size)
 	}
 	return nil
