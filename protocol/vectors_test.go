@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
-	"strings"
 	"testing"
 )
 
@@ -46,14 +46,11 @@ func readVectors[T any](t testing.TB, name string) (vectors T) {
 func (v frameVector) frame(t *testing.T) Frame {
 	t.Helper()
 	f := New(v.Type)
-	var target any = f
-	if forget, ok := f.(*Forget); ok {
-		target = &struct{ Drop, Bury *hexBytes }{(*hexBytes)(&forget.Drop), (*hexBytes)(&forget.Bury)}
-	}
-	names := strings.NewReplacer(`_bytes"`, `Bytes"`, `_after"`, `After"`)
-	dec := json.NewDecoder(strings.NewReader(names.Replace(string(v.Header))))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(target); err != nil {
+	inHex := jsonv2.WithUnmarshalers(jsonv2.JoinUnmarshalers(
+		jsonv2.UnmarshalFunc(func(text []byte, b *IDs) error { return json.Unmarshal(text, (*hexBytes)(b)) }),
+		jsonv2.UnmarshalFunc(func(text []byte, b *[]byte) error { return json.Unmarshal(text, (*hexBytes)(b)) }),
+	))
+	if err := jsonv2.Unmarshal(v.Header, f, inHex, jsonv2.MatchCaseInsensitiveNames(true), jsonv2.RejectUnknownMembers(true)); err != nil {
 		t.Fatal(err)
 	}
 	return f
