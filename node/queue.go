@@ -19,7 +19,10 @@ func (r *run) wait(refusal *protocol.Fault) bool {
 		r.refuse(refusal)
 		return false
 	}
-	waiter, err := r.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.pool), r.deadline)
+	r.mu.Lock()
+	deadline := r.deadline // A follower may move it, if the run has waited before.
+	r.mu.Unlock()
+	waiter, err := r.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.pool), deadline)
 	if err != nil {
 		r.refuse(r.refusalFor(err))
 		return false
