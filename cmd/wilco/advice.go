@@ -12,11 +12,10 @@ import (
 // became of the request.
 func (a *app) adviceOn(e *node.Error) string {
 	advice := a.remedy(e)
-	// After a change of ledger there is nobody to ask, and the remedy has the warning.
-	if e.Ran == node.RanUnknown && e.Op != "" && e.Code != node.ErrLedgerChanged {
-		if e.Code != node.ErrConflict {
-			advice += "\nIt may have run, so check before you repeat it. A call with --key runs once for as long as the peer remembers that key."
-		}
+	// After a change of ledger the peer has no result, and after a conflict it has
+	// another request's. Their remedies have the warning.
+	if e.Ran == node.RanUnknown && e.Op != "" && e.Code != node.ErrLedgerChanged && e.Code != node.ErrConflict {
+		advice += "\nIt may have run, so check before you repeat it. A call with --key runs once for as long as the peer remembers that key."
 		if !e.ID.IsZero() && e.Code != node.ErrDenied {
 			advice += "\nAsk the peer what became of it: " + a.resultLine(e.ID, e.Peer)
 		}
@@ -25,6 +24,18 @@ func (a *app) adviceOn(e *node.Error) string {
 		advice += "\nSee where down the chain it began: " + a.findingLine("trace", e.ID.String())
 	}
 	return strings.TrimSpace(advice)
+}
+
+// adviceOnStep is adviceOn for a request that --step named.
+func (a *app) adviceOnStep(e *node.Error) string {
+	switch {
+	case e.Code == node.ErrConflict:
+		return "A --step name stands for one call, which is the same in every run. In a loop, number the names, as in --step pay-$i."
+	case e.Code == node.ErrInterrupted && e.Ran == node.RanUnknown && e.Attempts == 0:
+		// Another replica sent it, so the peer has nothing under this identity to show or resolve.
+		return "It may have run. The peer's operator can tell from the work's effects whether it finished."
+	}
+	return a.adviceOn(e)
 }
 
 // remedy says how to mend the cause of e. It never suggests a plain repeat of a

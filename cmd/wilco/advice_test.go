@@ -60,6 +60,13 @@ func TestNoSuggestedCommandIsAUsageError(t *testing.T) {
 	}
 }
 
+func TestAStepThatAnotherReplicaSentHasNothingToResolve(t *testing.T) {
+	e := &node.Error{Code: node.ErrInterrupted, Ran: node.RanUnknown, Peer: advisedPeer, Op: "charge", ID: node.ID{1}}
+	if advice := new(app).adviceOnStep(e); !strings.Contains(advice, "may have run") || strings.Contains(advice, "wilco ") {
+		t.Error(advice)
+	}
+}
+
 func TestAdviceWarnsBeforeWorkCouldBeRepeated(t *testing.T) {
 	a := &app{home: filepath.Join(t.TempDir(), "home")}
 	for _, e := range everyFailure(advisedPeer) {

@@ -65,7 +65,12 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 	}
 	text, advice := err.Error(), ""
 	if e, ok := errors.AsType[*node.Error](err); ok {
-		if advice = a.adviceOn(e); status == exitUsage {
+		if cmd.Flags().Changed("step") {
+			advice = a.adviceOnStep(e)
+		} else {
+			advice = a.adviceOn(e)
+		}
+		if status == exitUsage {
 			text = e.Message
 		}
 	}

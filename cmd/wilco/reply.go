@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -41,7 +42,7 @@ func (a *app) printReply(f replyFlags, fetch fetchReply) error {
 	}
 	info, err := fetch(w, p.tell)
 	end()
-	if info.Replayed && info.Attempts <= 1 {
+	if info.Replayed && info.Attempts <= 1 && !errors.Is(err, node.ErrInterrupted) {
 		p.say("replayed", "request %v was already done; this is its recorded result", info.ID)
 	}
 	if d := info.Degraded; d != nil && err == nil {
