@@ -164,6 +164,9 @@ func (n *Node) resume(e *outbox.Entry, now, until time.Time) *call {
 		ID: e.ID, Asker: n.askers.Add(1), Op: e.Op, Kind: e.Kind, Meta: e.Meta,
 		Hops: e.Hops, TraceParent: e.TraceParent, TraceState: e.TraceState,
 	}
+	if e.Kind == protocol.KindKey { // An ATTACH or a CANCEL names the content, and the body may not be loaded.
+		c.hashes = &protocol.Content{Body: e.Fingerprint, Meta: e.MetaFingerprint}
+	}
 	c.lineage.span = spanFrom(e.TraceParent, e.TraceState)
 	c.deadline = c.start.Add(until.Sub(now))
 	age := now.Sub(e.Created)
