@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node"
 )
 
@@ -13,6 +14,7 @@ func TestAnOldRefusalOfAKeyedSendIsNotReportedAsRanNo(t *testing.T) {
 		id := must(p.a.Node().Send(t.Context(), "b", "late", nil, node.Key("k")))
 		p.wantSendFailure(t, id, node.ErrUnknownOp, node.RanNo)
 		time.Sleep(time.Minute)
+		wantFailed(t, p.result(t, node.Query{Op: "late", Key: "k"}), node.ErrUnknownOp, node.RanNo) // The peer is asked again.
 		p.b.Node().Handle("late", echo)
 		must(p.a.Node().Call(t.Context(), "b", "late", nil, node.Key("k")))
 		p.wantSendFailure(t, id, node.ErrUnknownOp, node.RanUnknown)
@@ -74,5 +76,21 @@ func TestARestartedSenderKnowsThatItsOperationIsNoLongerIdempotent(t *testing.T)
 		p.a.Restart()
 		p.wantSendFailure(t, id, node.ErrLedgerChanged, node.RanUnknown)
 		p.wantStarts(t, 1)
+	})
+}
+
+func TestASendRefusedByAFullLedgerGoesWhenItsPeerRestartsWithRoom(t *testing.T) {
+	withPair(t, echo, func(t *testing.T, p *pair) {
+		full := dedup.NewMemory(dedup.Options{MaxRecords: 1})
+		c := p.Start("c", node.Config{Allow: []string{"a"}, Ledger: full}, func(n *node.Node) { n.Handle("op", echo) })
+		must(p.a.Node().Call(t.Context(), "c", "op", nil, node.Key("k")))
+		id := must(p.a.Node().Send(t.Context(), "c", "op", []byte("x"), node.SendTimeout(time.Hour)))
+		time.Sleep(10 * time.Second)
+		c.Crash()
+		time.Sleep(time.Minute)
+		p.Start("c", node.Config{Allow: []string{"a"}}, func(n *node.Node) { n.Handle("op", echo) })
+		_, _ = p.a.Node().Ping(t.Context(), "c") // It may only find that the old link is dead.
+		must(p.a.Node().Ping(t.Context(), "c"))
+		p.wantReply(t, id, "x")
 	})
 }

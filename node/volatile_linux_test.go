@@ -66,3 +66,15 @@ func TestSendsAreRefusedOnATmpfsUnlessAllowed(t *testing.T) {
 		t.Errorf("when allowed: %v", err)
 	}
 }
+
+func TestASendFindsARelativeDirectoryAfterAChangeOfWorkingDirectory(t *testing.T) {
+	peer, first := must(node.Identify(t.TempDir())), t.TempDir()
+	t.Chdir(first)
+	n := must(node.New(node.Config{Dir: "home", CallOnly: true}))
+	defer n.Close()
+	t.Chdir(t.TempDir())
+	_, err := n.Send(t.Context(), peer, "op", nil)
+	if _, missing := os.Stat(filepath.Join(first, "home", "outbox")); err != nil || missing != nil {
+		t.Errorf("Send said %v, and of its outbox Stat said %v", err, missing)
+	}
+}
