@@ -67,6 +67,10 @@ func (f *Forwarder) serve(w http.ResponseWriter, r *http.Request) error {
 	if err := f.admit(r); err != nil {
 		return gateway.Unread(r, err)
 	}
+	if f.Timeout > 0 && r.Header.Get(gateway.HeaderTimeout) == "" {
+		r = r.Clone(r.Context())
+		r.Header.Set(gateway.HeaderTimeout, f.Timeout.String()) // so that it bounds the wait for room too
+	}
 	q, err := f.Caller.ReadRequest(w, r, f.Peer, f.Op, cmp.Or(f.MaxBody, protocol.DefaultMaxBody))
 	if err != nil {
 		return err
@@ -128,7 +132,6 @@ func (f *Forwarder) encode(q *gateway.Request, r *http.Request, exchange *a2a.Ex
 	meta := encodeHeader(h)
 	maps.Insert(meta, ownMeta(q.Meta))
 	q.Body, q.Meta = encodeRequest(r.Method, r.RequestURI, q.Body), meta
-	q.Timeout = cmp.Or(q.Timeout, f.Timeout)
 	q.OpenEnded = lifetime(r, keyed(q), exchange != nil && exchange.Streams)
 	if err := protocol.Meta(q.Meta).Check(); err != nil {
 		return refused(node.ErrTooLarge, "the request's headers do not fit in a call: "+err.Error())
