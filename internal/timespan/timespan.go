@@ -3,15 +3,19 @@ package timespan
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// Parse reads a positive length of time, such as 250ms or 1h30m. A bare number
+// spacedUnit allows no space within a number, where it could hide a mistake.
+var spacedUnit = regexp.MustCompile(` *(\pL+) *`)
+
+// Parse reads a positive length of time, such as 250ms, 1.8 s or 1h30m. A bare number
 // is seconds.
 func Parse(text string) (time.Duration, error) {
-	clean := strings.ToLower(strings.TrimSpace(text))
+	clean := spacedUnit.ReplaceAllString(strings.ToLower(strings.TrimSpace(text)), "$1")
 	if _, err := strconv.ParseFloat(clean, 64); err == nil {
 		clean += "s"
 	}

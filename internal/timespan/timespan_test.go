@@ -8,7 +8,10 @@ import (
 )
 
 func FuzzParse(f *testing.F) {
-	for text, want := range map[string]time.Duration{"1.5": 1500 * time.Millisecond, "1H30M": 90 * time.Minute, "0": 0, "-1s": 0, "inf": 0} {
+	for text, want := range map[string]time.Duration{
+		"1.5": 1500 * time.Millisecond, "1H30M": 90 * time.Minute, "1.8 s": 1800 * time.Millisecond, "1 h 30 m": 90 * time.Minute,
+		"0": 0, "-1s": 0, "inf": 0, "1 5s": 0,
+	} {
 		if got, _ := timespan.Parse(" " + text + "\r"); got != want {
 			f.Errorf("%q is %v, not %v", text, got, want)
 		}
