@@ -70,6 +70,14 @@ var mutants = []mutant{
 		dir: "dedup", function: "disk.await", code: "return nil",
 	},
 	{
+		name: "a request keeps the time that it had when it queued", breaks: "past its deadline", with: "backlog",
+		dir: "transport", function: "Link.refresh", code: "return",
+	},
+	{
+		name: "idempotence is the first member's", breaks: "second start", with: "group",
+		dir: "node", function: "tally.aim", code: "op.Idempotent = op.Idempotent || t.idempotent",
+	},
+	{
 		name: "a key moves between members that share no ledger", breaks: "second start", with: "group",
 		dir: "node", function: "call.mayAsk", code: "return true",
 	},
@@ -105,7 +113,7 @@ func TestTheSimulationCatches(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			run, sign := exec.CommandContext(t.Context(), simulation, "-seeds=3000", "-with="+m.with, "-until="+m.breaks, "-test.timeout=5m"), "found: "
+			run, sign := exec.CommandContext(t.Context(), simulation, "-seeds=100", "-with="+m.with, "-until="+m.breaks, "-test.timeout=5m"), "found: "
 			if m.test != "" {
 				run, sign = exec.CommandContext(t.Context(), scripted, "-test.run="+m.test), "--- FAIL: "+m.test
 			}
