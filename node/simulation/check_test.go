@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -44,10 +45,13 @@ func (j *job) releases() int {
 	return 0
 }
 
-// forgotten reports whether the ledger that recorded s had been lost by then.
+// forgotten reports whether the record of s had been lost by then.
 func (w *world) forgotten(s *start, by time.Time) bool {
 	m := s.process.machine
-	return !m.isReplica() && w.befell([]*machine{m}, s.at, by, lostDisk)
+	rolledBack := slices.ContainsFunc(w.faults, func(f *fault) bool {
+		return f.kind == rollback && f.x == m && !s.at.Before(f.from) && !s.at.After(f.until) && !f.until.After(by)
+	})
+	return rolledBack || !m.isReplica() && w.befell([]*machine{m}, s.at, by, lostDisk)
 }
 
 // checkStarts allows another start only after an operator's release, for an
@@ -70,13 +74,14 @@ func (w *world) checkStarts(j *job) {
 	}
 }
 
-// mayRerun reports whether s is a harmless repeat of earlier, which it is if earlier
-// was idempotent where it ran (spec C2). Even then, a request starts again on one
-// ledger only if its run was cut short.
+// mayRerun reports whether s is a harmless repeat of earlier, which it is if the
+// operation was idempotent where it was asked for first (spec C2). Even then, a
+// request starts again on one ledger only if its run was cut short.
 func (w *world) mayRerun(j *job, earlier, s *start) bool {
 	first := earlier.process.machine
 	if !first.isIdempotent(j.op) {
-		return false
+		// The REQUEST with more time left was written first, and has been overtaken.
+		return s.process.machine.isIdempotent(j.op) && s.left > earlier.left && earlier.process.ledger() != s.process.ledger()
 	}
 	return earlier.id != s.id || earlier.caller != s.caller || earlier.process.ledger() != s.process.ledger() ||
 		w.befell([]*machine{first}, earlier.at, s.at, powerLoss, shutdown, lostLease)
@@ -154,14 +159,18 @@ func (w *world) checkOutput(j *job, r *report) {
 	}
 }
 
-// checkSend wants an acknowledged send to have an outcome, which no restart took back.
+// checkSend wants an acknowledged send to have an outcome, which no restart took
+// back. A rollback may lose the send, but what the backup says of it must be true.
 func (w *world) checkSend(j *job) {
 	sender := j.from[0]
-	if !slices.Contains(j.sentFrom, sender.disk) {
+	if len(j.sentFrom) == 0 {
 		return
 	}
 	p := sender.up()
 	s, err := p.Result(context.Background(), node.Query{ID: j.id})
+	if errors.Is(err, node.ErrNotFound) && !slices.Contains(j.sentFrom, sender.disk) {
+		return
+	}
 	if err != nil || !s.Over() {
 		w.complain("lost send", "%v is %q: %v", j, s.State, err)
 		return

@@ -121,7 +121,7 @@ func (w *world) excuses(j *job, r *report) bool {
 	case node.ErrLedgerChanged:
 		return w.lostLedger(j, r.at)
 	case node.ErrGone:
-		return r.by == byCancel && j.chunks > 0 // the answer to a CANCEL has no chunks
+		return w.inherited(j, r) || r.by == byCancel && j.chunks > 0 // the answer to a CANCEL has no chunks
 	case node.ErrUnreachable:
 		return isCall && w.excusesGivingUp(j, r)
 	case node.ErrCircuitOpen:
@@ -135,7 +135,7 @@ func (w *world) excuses(j *job, r *report) bool {
 	case node.ErrClosed:
 		return isCall && w.befell(j.from, r.since, r.at, shutdown)
 	case node.ErrNotFound: // it cannot tell a jump from sleep, and so only asks
-		return isCall && w.befell(j.from, r.since, r.at, clockJump)
+		return w.inherited(j, r) || isCall && w.befell(j.from, r.since, r.at, clockJump)
 	}
 	return false
 }
@@ -151,7 +151,12 @@ func (j *job) echoes(r *report) bool {
 // lostLedger reports whether j may have been sent to a ledger that was lost by
 // then. A link that is idle can outlive its peer, and name the old ledger.
 func (w *world) lostLedger(j *job, by time.Time) bool {
-	return !j.to[0].isReplica() && w.befell(j.to, j.firstAsked().Add(-recovery[powerLoss]), by, lostDisk)
+	return !j.to[0].isReplica() && w.befell(j.to, j.firstAsked().Add(-recovery[powerLoss]), by, lostDisk, rollback)
+}
+
+// inherited reports whether r may be of a send that came out of a backup, and so is only asked after.
+func (w *world) inherited(j *job, r *report) bool {
+	return len(j.sentFrom) > 0 && w.befell(j.from, j.firstAsked(), r.at, rollback)
 }
 
 func (j *job) failed() bool {

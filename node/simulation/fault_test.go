@@ -16,6 +16,7 @@ const (
 	shutdown  faultKind = "shutdown"
 	lostLease faultKind = "lost lease"
 	lostDisk  faultKind = "lost disk"
+	rollback  faultKind = "rollback" // lasts from a backup until it is restored
 	newPort   faultKind = "new port"
 	clockJump faultKind = "clock jump"
 	// These befall a path.
@@ -77,6 +78,12 @@ func (w *world) planFaults(r *rand.Rand) {
 		offset := upTo(r, pick(r, []time.Duration{20 * time.Millisecond, time.Second + 12*w.weather.Latency})) - 10*time.Millisecond
 		later(&w.saboteurs, max(j.root().asks[0].at+offset, time.Microsecond), w.randomFault(r, x, y))
 	}
+	// A power loss that waits for a request's claim.
+	for i := 0; w.has[withCrashes] && i < 3; i++ {
+		j := pick(r, w.jobs).root()
+		x, o := pick(r, j.to), outage{kind: powerLoss, inSync: true, down: upTo(r, 100*time.Millisecond)}
+		later(&w.saboteurs, j.asks[0].at-time.Microsecond, func() { x.suffer(o) })
+	}
 	// A REQUEST that outlasts its link, and arrives after its retry has been answered.
 	if j := pick(r, w.jobs).root(); !w.has[withBacklog] && chance(r, 30) {
 		slow := nodetest.Conditions{Latency: 8 * time.Second}
@@ -88,7 +95,7 @@ func (w *world) randomFault(r *rand.Rand, x, y *machine) func() {
 	lasts := upTo(r, 4*time.Second)
 	switch n := r.IntN(100); {
 	case n < 30:
-		o := randomOutage(r)
+		o := w.randomOutage(r)
 		return func() { x.suffer(o); x.operate(lasts) }
 	case n < 44:
 		return func() {

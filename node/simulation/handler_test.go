@@ -68,7 +68,7 @@ func (p *process) logStart(ctx context.Context, j *job, req *node.Request) (s *s
 	deadline, _ := ctx.Deadline()
 	s = &start{at: time.Now(), left: time.Until(deadline), process: p, caller: req.Caller, id: req.ID}
 	j.starts = append(j.starts, s)
-	if len(j.starts) == 1 && j.trap != nil && !m.stormed {
+	if len(j.starts) <= 2 && j.trap != nil && !m.stormed {
 		victim := m
 		if j.trap.ofCaller {
 			victim = m.machines[slices.IndexFunc(m.machines, func(m *machine) bool { return m.host.ID() == req.Caller })]

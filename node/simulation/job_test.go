@@ -66,7 +66,7 @@ type ask struct {
 	began time.Time
 }
 
-// trap is an outage that the first start of a handler sets off.
+// trap is an outage that a handler's start sets off, up to twice.
 type trap struct {
 	outage
 	after    time.Duration
@@ -139,9 +139,12 @@ func (w *world) planJobs(r *rand.Rand) {
 		from, to := w.pair(r)
 		j := w.addJob([]*machine{from}, to, pick(r, []string{opPlain, opPlain, opPlain, opIdempotent, opQueued}))
 		if w.has[withGroup] && from.name == "a" && chance(r, 80) {
-			j.to, j.peer, j.op = w.members(), group, pick(r, []string{j.op, j.op, opIdempotent, opMixed})
+			j.to, j.peer, j.op = w.members(), group, pick(r, []string{j.op, j.op, opIdempotent})
+			if w.has[withMixed] && chance(r, 70) {
+				j.op = opMixed
+			}
 		}
-		j.planHandler(r)
+		w.planHandler(r, j)
 		w.planAsks(r, j)
 		if w.has[withSteps] && chance(r, 30) {
 			w.planSteps(r, j)
@@ -164,7 +167,7 @@ func (w *world) pair(r *rand.Rand) (x, y *machine) {
 
 const byHand = "resolved by hand"
 
-func (j *job) planHandler(r *rand.Rand) {
+func (w *world) planHandler(r *rand.Rand, j *job) {
 	j.declines = pick(r, []int{0, 0, 0, 0, 0, 1, 2})
 	j.chunks = pick(r, []int{0, 0, 4})
 	j.work = pick(r, []time.Duration{0, upTo(r, 200*time.Millisecond), upTo(r, 3*time.Second)})
@@ -172,8 +175,8 @@ func (j *job) planHandler(r *rand.Rand) {
 		j.filler = 17 << 10
 	}
 	j.fails = chance(r, 10)
-	if chance(r, 5) {
-		j.trap = &trap{outage: randomOutage(r), ofCaller: chance(r, 33)}
+	if chance(r, 5) || w.has[withCrashes] && chance(r, 25) {
+		j.trap = &trap{outage: w.randomOutage(r), ofCaller: chance(r, 33)}
 	}
 	j.resolution = pick(r, []node.Resolution{
 		{}, {Decision: node.ResolveRetry}, {Decision: node.ResolveFailed}, {Decision: node.ResolveDone, Reply: []byte(byHand)},
@@ -222,7 +225,7 @@ func (w *world) planSteps(r *rand.Rand, j *job) {
 		step := w.addJob(j.to, w.machines[len(w.machines)-1], pick(r, []string{opPlain, opPlain, opPlain, opIdempotent}))
 		step.parent, step.work, step.fails = j, upTo(r, 300*time.Millisecond), chance(r, 5)
 		if chance(r, 20) {
-			step.trap = &trap{outage: randomOutage(r), after: upTo(r, 2*step.work), ofCaller: true}
+			step.trap = &trap{outage: w.randomOutage(r), after: upTo(r, 2*step.work), ofCaller: true}
 		}
 		j.steps = append(j.steps, step)
 	}

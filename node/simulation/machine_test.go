@@ -19,7 +19,7 @@ type machine struct {
 
 	process *process // nil while it is down
 	failing bool     // an outage is under way
-	disk    int      // counts those that it has lost
+	disk    int      // counts those that it has lost or rolled back
 	skew    time.Duration
 }
 
@@ -131,14 +131,21 @@ type outage struct {
 	loseDisk, move bool
 	onlyLease      bool // a replica loses its lease instead, and goes on
 	down           time.Duration
+	// backupAge, unless it is zero, is how long before the outage the backup is
+	// made from which the next process starts.
+	backupAge time.Duration
 }
 
-func randomOutage(r *rand.Rand) outage {
-	return outage{
+func (w *world) randomOutage(r *rand.Rand) outage {
+	o := outage{
 		kind:   pick(r, []faultKind{powerLoss, powerLoss, powerLoss, shutdown}),
 		inSync: chance(r, 40), loseDisk: chance(r, 25), move: chance(r, 20), onlyLease: chance(r, 35),
 		down: upTo(r, pick(r, []time.Duration{100 * time.Millisecond, 3 * time.Second})),
 	}
+	if w.has[withBackups] && chance(r, 70) {
+		o.loseDisk, o.backupAge = false, upTo(r, 2*time.Second)
+	}
+	return o
 }
 
 // suffer does nothing to a machine that is failing already.
@@ -158,7 +165,13 @@ func (m *machine) suffer(o outage) {
 		m.locked(func() { m.failing = false })
 		return
 	}
+	restore := func() {}
+	if o.backupAge > 0 && !m.isReplica() {
+		restore = m.backUp()
+		time.Sleep(o.backupAge)
+	}
 	down := m.stop(p, o)
+	restore()
 	if o.loseDisk {
 		m.end(m.begin(lostDisk, m, nil))
 		m.host.LoseDisk()
@@ -172,6 +185,15 @@ func (m *machine) suffer(o outage) {
 	m.boot()
 	m.end(down)
 	m.note("%s is back", m.name)
+}
+
+func (m *machine) backUp() (restore func()) {
+	f, copyBack := m.begin(rollback, m, nil), m.host.Backup()
+	return func() {
+		copyBack()
+		m.end(f)
+		m.locked(func() { m.disk++ })
+	}
 }
 
 func (m *machine) stop(p *process, o outage) (down *fault) {

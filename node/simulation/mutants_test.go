@@ -32,7 +32,7 @@ type mutant struct {
 
 var mutants = []mutant{
 	{
-		name: "the claim is not synced", breaks: "second start",
+		name: "the claim is not synced", breaks: "second start", with: "crashes",
 		dir: "dedup", function: "Change.claim", code: "defer func() { s.Durable = false }()",
 	},
 	{
@@ -49,8 +49,8 @@ var mutants = []mutant{
 		dir: "dedup", function: "Change.forget", code: "c.verb = verbDrop",
 	},
 	{
-		name: "a send leaves before the outbox says so", breaks: "wrong ran",
-		dir: "node", function: "flight.depart", code: "f.entry.Open, f.entry.Ledger = true, c.tally.ledger",
+		name: "a send leaves before the outbox says so", breaks: "wrong ran", with: "crashes",
+		dir: "node", function: "flight.depart", code: "f.entry.Progress = c.tally.stored(); f.entry.Open = true",
 	},
 	{
 		name: "a call is never sent", breaks: "needless failure",
@@ -66,7 +66,7 @@ var mutants = []mutant{
 		dir: "node", function: "call.hearSetback", code: "if c.depart == nil && c.purpose == toRun { return nil }",
 	},
 	{
-		name: "a claim does not wait for its sync to end", breaks: "second start",
+		name: "a claim does not wait for its sync to end", breaks: "second start", with: "crashes",
 		dir: "dedup", function: "disk.await", code: "return nil",
 	},
 	{
@@ -74,7 +74,7 @@ var mutants = []mutant{
 		dir: "transport", function: "Link.refresh", code: "return",
 	},
 	{
-		name: "idempotence is the first member's", breaks: "second start", with: "group",
+		name: "idempotence is the first member's", breaks: "second start", with: "mixed,crashes",
 		dir: "node", function: "tally.aim", code: "op.Idempotent = op.Idempotent || t.idempotent",
 	},
 	{
@@ -117,7 +117,7 @@ func TestTheSimulationCatches(t *testing.T) {
 			if m.test != "" {
 				run, sign = exec.CommandContext(t.Context(), scripted, "-test.run="+m.test), "--- FAIL: "+m.test
 			}
-			run.Env = append(os.Environ(), mutantVariable+"="+m.name)
+			run.Env = append(os.Environ(), "GOMAXPROCS=1", mutantVariable+"="+m.name)
 			out, err := run.CombinedOutput()
 			for line := range strings.Lines(string(out)) {
 				if strings.HasPrefix(line, sign) {

@@ -19,6 +19,9 @@ const (
 	withGroup   feature = "group"   // a calls b and c as one group
 	withShared  feature = "shared"  // a group whose members are replicas
 	withHedges  feature = "hedges"  // a group to which some calls are hedged
+	withMixed   feature = "mixed"   // a group whose members disagree on what is idempotent
+	withCrashes feature = "crashes" // more outages, aimed at claims and at handlers that have just started
+	withBackups feature = "backups" // some outages end in a restore from a backup
 	withSteps   feature = "steps"   // some handlers call d, in named steps
 	withNarrow  feature = "narrow"  // every path carries 256 kbit/s
 	withLong    feature = "long"    // every path has a round trip of 3 s
@@ -27,7 +30,8 @@ const (
 
 // odds is the percentage of seeds that draw each feature.
 var odds = map[feature]int{
-	withThird: 25, withGroup: 10, withShared: 15, withHedges: 12, withSteps: 30, withNarrow: 8, withLong: 8, withBacklog: 4,
+	withThird: 25, withGroup: 10, withShared: 15, withHedges: 12, withMixed: 6, withSteps: 30,
+	withCrashes: 15, withBackups: 15, withNarrow: 8, withLong: 8, withBacklog: 4,
 }
 
 var features = slices.Sorted(maps.Keys(odds))
@@ -71,8 +75,11 @@ func newScenario(r *rand.Rand, forced []feature) scenario {
 			s.has[f] = true
 		}
 	}
-	if s.has[withShared] || s.has[withHedges] {
+	if s.has[withShared] || s.has[withHedges] || s.has[withMixed] {
 		s.has[withGroup] = true
+	}
+	if s.has[withBacklog] {
+		delete(s.has, withCrashes) // they would excuse most of its time
 	}
 	s.weather = pick(r, []weather{clean, clean, jittery, lossy})
 	switch {

@@ -30,14 +30,12 @@ const (
 	sawReplay   = "step answered in a second run"
 	sawTakeover = "run taken over by another member"
 	sawTornSync = "fault: power loss inside a sync"
+	sawRollback = "fault: " + string(rollback)
 )
 
-const (
-	// sample is how many requests of a kind it takes for its floor to apply.
-	sample = 100
-	// fullRun is how many seeds must show every kind of request, and every event.
-	fullRun = 300
-)
+// fullRun is how many seeds must reach every floor and show every event. In fewer,
+// one unlucky seed could decide a floor.
+const fullRun = 300
 
 // totals counts what happened over all seeds.
 type totals struct {
@@ -87,11 +85,11 @@ func (s *totals) check(t *testing.T, unbiased bool) {
 	for _, kind := range slices.Sorted(maps.Keys(floors)) {
 		ended, succeeded := s.ended[kind], s.succeeded[kind]
 		t.Logf("%8d of %d succeeded: %s", succeeded, ended, kind)
-		if full && succeeded == 0 || unbiased && ended >= sample && 100*succeeded < floors[kind]*ended {
+		if full && 100*succeeded <= floors[kind]*ended {
 			t.Errorf("too few successes: %s: %d of %d, and the floor is %d%%", kind, succeeded, ended, floors[kind])
 		}
 	}
-	for _, event := range []string{sawHedge, sawReplay, sawTakeover, sawTornSync} {
+	for _, event := range []string{sawHedge, sawReplay, sawTakeover, sawTornSync, sawRollback} {
 		if full && s.events[event] == 0 {
 			t.Errorf("%d seeds had no %s", s.seeds, event)
 		}
