@@ -200,7 +200,7 @@ func (w *world) planAsks(r *rand.Rand, j *job) {
 	for range count {
 		a := &ask{by: pick(r, ways), at: upTo(r, storm)}
 		// Some are too short for the work, and some so long that no fault excuses a failure.
-		a.timeout = upTo(r, pick(r, []time.Duration{2 * time.Second, 20 * time.Second, time.Minute + 3*w.weather.allowance}))
+		a.timeout = upTo(r, pick(r, []time.Duration{2 * time.Second, 20*time.Second + w.weather.allowance, time.Minute + 3*w.weather.allowance}))
 		if a.by == bySend && chance(r, 60) {
 			a.timeout = 0
 		}

@@ -113,7 +113,7 @@ func TestTheSimulationCatches(t *testing.T) {
 	for _, m := range mutants {
 		t.Run(m.name, func(t *testing.T) {
 			t.Parallel()
-			run, sign := exec.CommandContext(t.Context(), simulation, "-seeds=100", "-with="+m.with, "-until="+m.breaks, "-test.timeout=5m"), "found: "
+			run, sign := exec.CommandContext(t.Context(), simulation, "-seeds=1000", "-with="+m.with, "-until="+m.breaks, "-test.timeout=5m"), "found: "
 			if m.test != "" {
 				run, sign = exec.CommandContext(t.Context(), scripted, "-test.run="+m.test), "--- FAIL: "+m.test
 			}

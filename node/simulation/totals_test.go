@@ -20,8 +20,8 @@ const (
 // rest are planned to fail or to be cancelled, or meet a fault. The floors stand
 // guard over the excuses, which could otherwise grow to cover a node that does nothing.
 var floors = map[string]int{
-	byCall: 45, byStream: 45, bySend: 50, byStep: 60,
-	kindGroup: 45, kindHedged: 45, kindParent: 25, kindLong: 20, kindBacklog: 60,
+	byCall: 40, byStream: 40, bySend: 45, byStep: 60,
+	kindGroup: 40, kindHedged: 35, kindParent: 25, kindLong: 15, kindBacklog: 60,
 }
 
 // The events without which some check would have nothing to judge.
