@@ -29,6 +29,7 @@ type rig struct {
 	near, far     *node.Node
 	api           *gateway.Gateway
 	service, port *httptest.Server
+	caller        Caller // the port's
 	// served counts the requests that reached the service.
 	served atomic.Int32
 }
@@ -76,7 +77,7 @@ func (r *rig) offer(op string, cfg ServiceConfig, opts ...node.OpOption) {
 }
 
 func (r *rig) forward(f *Forwarder) {
-	f.Peer = "far"
+	f.Peer, r.caller = "far", f.Caller
 	r.port = httptest.NewServer(f)
 	r.Cleanup(r.port.Close)
 }

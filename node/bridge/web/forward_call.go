@@ -70,9 +70,11 @@ func (c *call) callBriefly(ctx context.Context, caller Caller, w io.Writer) (gat
 			absence.cause = e.Error.Err()
 		}
 	})
-	// Another attempt may have left meanwhile, so only the call's end says whether it ran.
 	switch e, failed := errors.AsType[*node.Error](err); {
-	case failed && refusal != nil && e.Ran == node.RanNo:
+	case failed && refusal != nil && (e.Code == node.ErrCancelled || e.Ran == node.RanNo):
+		if e.Attempts != refusal.Attempts { // another left meanwhile, and may have run
+			refusal.Ran = e.Ran
+		}
 		return info, refusal
 	case failed && absence.cause != nil:
 		e.Code, e.Message = absence.cause.Code, absence.cause.Message

@@ -3,6 +3,7 @@ package web
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -187,18 +188,26 @@ func TestAPortThatIsStoppingSaysThatItCancelled(t *testing.T) {
 
 func TestAServiceThatIsDownIs503AndDidNotRun(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "", echo)
-	// The port of an open connection's own end is ours, and nothing listens there.
-	held, err := net.Dial("tcp", r.service.Listener.Addr().String())
-	r.must(err)
-	defer held.Close()
-	r.offer("down", ServiceConfig{URL: "http://" + held.LocalAddr().String()})
-	r.forward(&Forwarder{Caller: r.api, Op: "down"})
-	a := r.ask("POST", "/", "x")
-	r.wantProblem(a, http.StatusServiceUnavailable, node.ErrBusy, node.RanNo)
-	if a.header.Get("Retry-After") == "" || strings.Contains(a.body, "127.0.0.1") {
-		t.Errorf("got %v", a)
-	}
+	eachCaller(t, func(t *testing.T, rigOf func(http.HandlerFunc) *rig) {
+		t.Parallel()
+		r := rigOf(echo)
+		// The port of an open connection's own end is ours, and nothing listens there.
+		held, err := net.Dial("tcp", r.service.Listener.Addr().String())
+		r.must(err)
+		defer held.Close()
+		r.offer("down", ServiceConfig{URL: "http://" + held.LocalAddr().String()})
+		r.forward(&Forwarder{Caller: r.caller, Op: "down"})
+		for _, keying := range []string{"X-Keyed: no", key} {
+			a := r.ask("POST", "/", "x", keying)
+			r.wantProblem(a, http.StatusServiceUnavailable, node.ErrBusy, node.RanNo)
+			if a.header.Get("Retry-After") == "" || strings.Contains(a.body, "127.0.0.1") {
+				t.Errorf("got %v", a)
+			}
+		}
+		if status, err := r.near.Result(t.Context(), node.Query{Peer: "far", Op: "down", Key: "k"}); !errors.Is(err, node.ErrNotFound) {
+			t.Errorf("the key is used up: %+v, %v", status, err)
+		}
+	})
 }
 
 func TestPagesFromOtherSitesAreRefused(t *testing.T) {
