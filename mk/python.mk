@@ -15,6 +15,6 @@ lint-python: setup-python
 	cd interop/python && $(PYTHON_BIN)/ruff check && $(PYTHON_BIN)/ruff format --check && $(PYTHON_BIN)/mypy
 
 .tools/python/installed: interop/python/pyproject.toml
-	python3 -m venv .tools/python
+	python3 -m venv --clear .tools/python
 	$(PYTHON_BIN)/pip install --quiet --disable-pip-version-check --editable 'interop/python[dev]'
 	touch $@
