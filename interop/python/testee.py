@@ -94,11 +94,21 @@ class Testee:
                 return await self.act(request, order.get("then", "echo"), b"")
             case "forward":
                 order = json.loads(body)
-                text, step = order.get("body", "").encode(), order.get("step") or None
-                return await self.node.call(
-                    order["to"], order["op"], text, parent=request, step=step
-                )
+                for _ in range(order.get("times") or 1):
+                    body = await self.forward(request, order)
+                return await self.act(request, order.get("then") or "echo", body)
         return body
+
+    async def forward(self, request: Request, order: dict[str, Any]) -> bytes:
+        name = request.id.hex()
+        text, step = order.get("body", "").encode(), order.get("step") or None
+        try:
+            reply = await self.node.call(order["to"], order["op"], text, parent=request, step=step)
+        except CallError as error:
+            emit("done", id=name, code=error.code, ran=error.ran, message=error.message)
+            raise
+        emit("done", id=name)
+        return reply
 
     async def block(self, request: Request, stubborn: bool) -> None:
         release = self.releases[request.id.hex()]

@@ -5,23 +5,29 @@ import math
 
 import pytest
 
-from wilco import CallError, Identity, exchange, frames, limits
+from wilco import CallError, Identity, exchange, frames, hashes, limits
 from wilco.address import Address
 from wilco.call import Call
 from wilco.frames import Attach, Cancel, Request
 from wilco.plan import make_plan
 from wilco.tasks import Tasks, now
+from wilco.timing import Timing
 
-PAUSE = limits.MAX_BACKOFF + limits.ATTEMPT_TIMEOUT  # longer than any wait between questions
+ATTEMPT_TIMEOUT = limits.DEAD_AFTER + limits.PROBE_AFTER
+PAUSE = limits.MAX_BACKOFF + ATTEMPT_TIMEOUT  # longer than any of the first waits between questions
 
 
 class Link:
     max_body, stamp, progressed, error = limits.BODY, 0, -math.inf, None
 
-    def __init__(self, questions, ledger):
-        self.questions, self.waiters = questions, {}
-        ops = [frames.Op(name="op", idempotent=True)]
-        self.hello = frames.Hello(version=1, ledger=ledger * 16, ops=ops)
+    def __init__(self, questions, ledger, idempotent=True, former=b""):
+        self.questions, self.waiters, self.timing = questions, {}, Timing()
+        self.timing.sample(0)
+        ops = [frames.Op(name="op", idempotent=idempotent)]
+        self.hello = frames.Hello(version=1, ledger=ledger * 16, ops=ops, former=former)
+
+    def send_request(self, make, body):
+        self.send(make())
 
     def send(self, header, body=b""):
         if isinstance(header, frames.Question) and not self.error:
@@ -55,9 +61,9 @@ class Peer:
         await asyncio.sleep(seconds)
         assert self.questions.empty()
 
-    def cut(self, ledger=b"a"):
+    def cut(self, ledger=b"a", **hello):
         self.link.error = ConnectionError("cut by the test")
-        self.link = Link(self.questions, ledger)
+        self.link = Link(self.questions, ledger, **hello)
         self.exchange.lost()
 
     def accept(self, running=False):
@@ -91,7 +97,7 @@ async def failure(call):
 
 
 async def backing_off():
-    await asyncio.sleep(limits.ATTEMPT_TIMEOUT + limits.FIRST_BACKOFF / 2)
+    await asyncio.sleep(ATTEMPT_TIMEOUT + limits.FIRST_BACKOFF / 2)
 
 
 async def test_an_earlier_attempt_that_took_the_latests_place_is_retried(peer):
@@ -235,6 +241,66 @@ async def test_a_repeated_refusal_is_not_the_last(peer):
     call = await peer.call(key="k")
     peer.fault(1, "busy")
     await peer.asked(Request)
-    peer.fault(2, "stale", "unknown", retry_after=50_000)
+    peer.fault(2, "stale", "unknown")
+    peer.fault(1, "busy", retry_after=50_000)
+    assert await failure(call) == ("busy", "unknown")
+
+
+@pytest.mark.parametrize("key, ran", [(None, "no"), ("k", "unknown")])
+async def test_a_keys_refusal_proves_nothing_after_a_wait(peer, key, ran):
+    call = await peer.call(key=key)
+    peer.fault(1, "busy", retry_after=5000)
+    await peer.unasked(1)
+    call.cancel()
+    assert await failure(call) == ("cancelled", ran)
+
+
+async def test_a_call_gives_up_if_retry_after_outlasts_it_once_all_are_answered(peer):
+    call = await peer.call(attempts=2, key="k")
+    peer.fault(2, "busy", retry_after=50_000)
+    assert peer.exchange.outcome is None
     peer.fault(1, "busy")
-    assert await failure(call) == ("deadline", "unknown")
+    assert await failure(call) == ("busy", "no")
+
+
+async def test_the_attempt_timeout_doubles(peer):
+    await peer.call(attempts=2)
+    await peer.unasked(2 * ATTEMPT_TIMEOUT)
+    await peer.asked(Request)
+
+
+async def test_a_call_moves_only_if_each_attempt_that_may_have_run_was_idempotent(peer):
+    call = await peer.call()
+    for idempotent in False, True:
+        peer.cut(idempotent=idempotent)
+        await peer.asked(Request)
+    peer.cut(ledger=b"b")
+    assert await failure(call) == ("ledger_changed", "unknown")
+
+
+async def test_a_call_follows_its_stream_to_a_renewed_ledger_under_the_old_id(peer):
+    call = await peer.call()
+    peer.chunk(0, b"a")
+    assert await anext(call) == b"a"
+    peer.cut(ledger=b"b", former=b"z" * 16 + b"a" * 16)
+    assert (await peer.asked(Attach)).ledger == b"a" * 16
+    peer.reply(b"b", chunks=1)
+    assert await call.read() == b"b"
+
+
+async def test_a_keys_attach_and_cancel_give_its_content(peer):
+    call = await peer.call(key="k")
+    body, meta = hashes.fingerprint("op", b""), hashes.meta_fingerprint(peer.id, {})
+    peer.accept()
+    peer.cut()
+    assert (await peer.asked(Attach)).content == frames.Content(body=body, meta=meta)
+    call.cancel()
+    assert (await peer.asked(Cancel)).content == frames.Content(body=body, meta=meta)
+
+
+async def test_no_later_refusal_takes_back_a_keys_try_later_that_may_have_run(peer):
+    call = await peer.call(key="k")
+    peer.fault(1, "busy", "unknown")
+    await peer.asked(Request)
+    peer.fault(2, "denied")
+    assert await failure(call) == ("denied", "unknown")

@@ -183,12 +183,27 @@ async def test_only_a_later_traceparent_may_have_more_fields(caller, receiver, t
         assert ("ab" * 16 in (await blocked.requests.get()).traceparent) == joined
 
 
+async def test_of_several_calls_with_one_step_name_at_once_one_succeeds(caller, receiver, to):
+    async with Node(allow=[receiver.peer]) as bank:
+        blocked, at = Blocked(bank), await bank.listen()
+        blocked.release.set()
+
+        @receiver.handler("pay")
+        async def pay(request):
+            steps = [receiver.stream(at, "block", b"x", parent=request, step="s") for _ in range(3)]
+            assert [await failure(step.read()) for step in steps[1:]] == [("conflict", "yes")] * 2
+            return await steps[0].read()
+
+        assert await caller.call(to, "pay") == b"x"
+        assert blocked.requests.qsize() == 1
+
+
 async def test_a_ping_fits_a_small_body_limit(caller):
     async with Node(allow=[caller.peer], max_body=8) as receiver:
         blocked, to = Blocked(receiver), await receiver.listen()
         call = caller.stream(to, "block", b"x")
         await blocked.requests.get()
-        caller._dialled[to].ping()
+        (await caller._connect(to)).ping()
         assert await failure(caller.call(to, "missing")) == ("unknown_operation", "no")
         blocked.release.set()
         assert await call.read() == b"x"
@@ -254,7 +269,7 @@ async def test_a_new_handler_is_advertised_on_open_links(caller, receiver, to):
     await caller.call(to, "echo")
     receiver.handler("brief", timeout=7)(lambda request: asyncio.sleep(0))
     await caller.call(to, "echo")
-    assert [(op.name, op.timeout) for op in caller._dialled[to].hello.ops][-1] == ("brief", 7000)
+    assert (await caller._connect(to)).hello.op("brief").timeout == 7000
 
 
 @pytest.mark.parametrize("count, kept", [(4, True), (40, False)])

@@ -102,3 +102,14 @@ def test_step_id(vector):
 def test_fingerprint(vector):
     body = bytes.fromhex(vector["body"])
     assert hashes.fingerprint(vector["op"], body).hex() == vector["fingerprint"]
+
+
+@each("hashes", "metadata")
+def test_meta_fingerprint(vector):
+    request = bytes.fromhex(vector["id"])
+    assert hashes.meta_fingerprint(request, vector["meta"]).hex() == vector["fingerprint"]
+
+
+@each("hashes", "global_ids")
+def test_global_id(vector):
+    assert hashes.global_id(vector["caller"], bytes.fromhex(vector["id"])).hex() == vector["global"]

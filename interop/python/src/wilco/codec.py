@@ -12,7 +12,7 @@ import cbor2
 
 from . import frames, limits
 from .errors import Fatal
-from .frames import Id, Map
+from .frames import Fingerprint, Id, Map
 
 _PREFIX = struct.Struct(">II")  # the type and the header's length share the first word
 
@@ -96,6 +96,8 @@ def _check_sizes(value: object) -> None:
 def _coherent(header: Map, body_size: int) -> bool:
     """Check what the types of the fields cannot say."""
     match header:
+        case frames.Hello():
+            return len(header.former) % 16 == 0
         case frames.Request():
             return header.attempt > 0
         case frames.Chunk():
@@ -135,6 +137,8 @@ def _typed(kind: Any, value: Any) -> Any:
     if type(value) is kind and (kind is not int or value >= 0):
         return value
     if kind is Id and type(value) is bytes and len(value) == 16 and any(value):
+        return value
+    if kind is Fingerprint and type(value) is bytes and len(value) == 32:
         return value
     if origin is Literal and type(value) is type(args[0]) and value in args:
         return value

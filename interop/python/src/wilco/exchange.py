@@ -5,8 +5,9 @@ import random
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property, partial
 
-from . import frames, limits
+from . import frames, hashes, limits
 from .address import Address
 from .errors import RETRYABLE, CallError, Code, Fatal, Ran, clip
 from .evidence import Evidence
@@ -14,6 +15,7 @@ from .frames import Answer, Fault, Forget, Question, Result
 from .inbox import Inbox
 from .link import Link
 from .plan import Plan
+from .steps import Step
 from .tasks import millis, now
 
 Connect = Callable[[Address], Awaitable[Link]]
@@ -35,7 +37,8 @@ class Exchange:
         self._evidence = Evidence(plan.request.kind)
         self._changed = asyncio.Event()
         self._link: Link | None = None
-        self._idempotent = False
+        self._asks = 0  # a REQUEST that is still queued gives way to any later question
+        self._patience = 1  # the multiple of the link's attempt timeout
         self._accepted = self._ever_accepted = False
         self._heard = False  # whether the latest question has been answered
         self._refusal: Fault | None = None  # of the latest question, if it may be retried
@@ -49,7 +52,8 @@ class Exchange:
         try:
             async with self._timeout:
                 self._timeout.reschedule(self._deadline)
-                await self._attempts()
+                step = self._plan.step
+                await (self._take(step) if step else self._attempts())
         except TimeoutError:
             self._fail("deadline", f"time ran out: {self._trouble}")
         except Fatal as error:
@@ -75,10 +79,12 @@ class Exchange:
             ack = frames.Ack(id=self._request.id, run=self.inbox.run, next=self.inbox.read)
             self._link.send(ack)
 
-    def error(self, fault: Fault, link: Link | None = None) -> CallError:
+    def error(self, fault: Fault, link: Link | None = None, preamble: str = "") -> CallError:
         call, ran = f"{self._request.op} at {self._plan.to}", self._evidence.ran(fault, link)
+        if self._plan.step and fault.code == "conflict" and ran == "no":
+            ran = "unknown"  # only an earlier run of the parent can have used the ID (H9)
         origin = fault.origin.code if fault.origin else None
-        return CallError(call, fault.code, ran, fault.message, origin)
+        return CallError(call, fault.code, ran, preamble + fault.message, origin)
 
     # What to send
 
@@ -88,6 +94,16 @@ class Exchange:
     def _following(self) -> bool:
         """Whether a RESULT will come without another question."""
         return self._heard and not self._refusal and bool(self._link and not self._link.error)
+
+    async def _take(self, step: Step) -> None:
+        async with step.turn:
+            if fault := step.obstacle():
+                self._end(self.error(fault))
+                return
+            try:
+                await self._attempts()
+            finally:
+                step.succeeded = isinstance(self.outcome, bytes)
 
     async def _attempts(self) -> None:
         failures = 0
@@ -103,13 +119,15 @@ class Exchange:
                     continue
             failures += 1
             if failures >= limits.ATTEMPTS and not self._ever_accepted and self.outcome is None:
-                code: Code = self._refusal.code if self._refusal else "unreachable"
-                raise Fatal(code, f"gave up after {failures} attempts: {self._trouble}")
+                silence = Fault(code="unreachable", ran="unknown", message=self._trouble)
+                preamble = f"gave up after {failures} attempts: "
+                self._end(self.error(self._refusal or silence, preamble=preamble))
             await self._back_off(failures)
 
     async def _attempt(self) -> None:
         """Ask once, and wait for the first answer."""
         self._heard, self._refusal = False, None
+        self._asks += 1
         link = await self._connect(self._plan.to)
         if self._over():
             return
@@ -122,13 +140,15 @@ class Exchange:
 
     async def _await_answer(self, link: Link) -> None:
         """The attempt timeout, which allows for frames that the answer may be behind (C4)."""
-        due = now() + limits.ATTEMPT_TIMEOUT
+        timeout = self._patience * link.timing.attempt_timeout(now())
+        due = now() + timeout
         while due > now():
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(due):
                     await self._until(lambda: self._heard)
                     return
-            due = link.progressed + limits.ATTEMPT_TIMEOUT
+            due = link.progressed + timeout
+        self._patience = min(2 * self._patience, limits.ATTEMPT_GROWTH)
         raise TimeoutError
 
     async def _until(self, condition: Callable[[], bool]) -> None:
@@ -170,18 +190,17 @@ class Exchange:
             raise ConnectionError("the peer only makes calls")
         if ledger == self._request.ledger:
             return
-        op = next((op for op in link.hello.ops if op.name == self._request.op), None)
-        idempotent = bool(op and op.idempotent)
-        repeatable = self._idempotent and idempotent and not self.inbox.read
+        op = link.hello.op(self._request.op)
+        repeatable = self._evidence.idempotent and op and op.idempotent and not self.inbox.read
         if self.outcome is not None or not (self._evidence.all_refused or repeatable):
+            if self._request.ledger in frames.unpack(link.hello.former):
+                return  # it was renewed, and may still have the record
             raise Fatal("ledger_changed", "the receiver lost its ledger: check whether it ran")
         if not self._request.ledger and op and op.timeout:
             self._deadline = self._due(op.timeout / 1000)
             self._timeout.reschedule(self._deadline)
         self._evidence.left_ledger()
-        self._evidence.advertised_once_only = bool(op) and not (idempotent or self._idempotent)
-        self._request = replace(self._request, ledger=ledger)
-        self._idempotent, self._accepted = idempotent, False
+        self._request, self._accepted = replace(self._request, ledger=ledger), False
 
     def _ask(self, link: Link) -> asyncio.Task[None] | None:
         if self._cancelling is not None:
@@ -196,18 +215,22 @@ class Exchange:
         return None
 
     def _send_request(self, link: Link) -> asyncio.Task[None] | None:
-        body, remaining = self._plan.body, millis(self._deadline - now())
-        if len(body) > link.max_body:
-            message = f"a body of {len(body)} bytes is over the limit of {link.max_body}"
-            raise Fatal("too_large", message)
-        if not remaining:
-            raise Fatal("deadline", f"time ran out: {self._trouble}")
-        attempt = self._evidence.attempts + 1
-        request = replace(self._request, remaining=remaining, attempt=attempt, stamp=link.stamp)
-        upload = link.send(request, body)
-        self._evidence.sent(link)
+        body, trace = self._plan.body, self._request.traceparent + self._request.tracestate
+        sizes = ("body", len(body), link.max_body), ("trace", len(trace.encode()), limits.META)
+        for part, size, limit in sizes:
+            if size > limit:
+                raise Fatal("too_large", f"a {part} of {size} bytes is over the limit of {limit}")
+        return link.send_request(partial(self._header, link, self._asks), body)
+
+    def _header(self, link: Link, ask: int) -> frames.Request | None:
+        """Make the REQUEST that is about to be written, unless it is no longer wanted (C1)."""
+        remaining = millis(self._deadline - now())
+        if not remaining or self.outcome is not None or self._heard or ask != self._asks:
+            return None
+        self._evidence.sent(link, link.hello.op(self._request.op))
         self.inbox, self._result, self._asked_from = Inbox(), None, 0
-        return upload
+        attempt = self._evidence.attempts
+        return replace(self._request, remaining=remaining, attempt=attempt, stamp=link.stamp)
 
     def _send_cancel(self) -> None:
         if self._link:
@@ -217,7 +240,13 @@ class Exchange:
 
     def _question(self, frame: Callable[..., Question], **fields: object) -> Question:
         request = self._request
+        fields["content"] = self._content
         return frame(id=request.id, asker=request.asker, ledger=request.ledger, **fields)
+
+    @cached_property
+    def _content(self) -> frames.Content | None:
+        keyed = self._request.kind == frames.KEY
+        return hashes.content(self._request, self._plan.body) if keyed else None
 
     # What arrives
 
@@ -257,6 +286,8 @@ class Exchange:
             self._fail("interrupted", "the receiver lost the stream")
         self._evidence.refused(attempt, fault)
         self._not_before = max(self._not_before, now() + fault.retry_after / 1000)
+        if self._not_before >= self._deadline and self._evidence.all_answered:
+            self._end(self.error(fault, preamble="the wait for a retry outlasts the deadline: "))
         # A later attempt will get its own answer, unless that was an ACCEPTED: an earlier one may
         # since have taken its place at the receiver.
         if attempt in (0, self._evidence.attempts) or self._accepted:

@@ -8,6 +8,7 @@ from typing import Literal, NewType, dataclass_transform
 from .errors import Code, Ran
 
 Id = NewType("Id", bytes)  # 16 bytes, not all zero
+Fingerprint = NewType("Fingerprint", bytes)  # 32 bytes
 Kind = Literal[0, 1, 2]
 CALL: Kind = 0
 KEY: Kind = 1
@@ -34,6 +35,7 @@ class Limits(Map):
 class Liveness(Map):
     interval: Key[int, 1] = 0
     dead_after: Key[int, 2] = 0
+    instance: Key[int, 3] = 0
 
 
 class Retention(Map):
@@ -60,6 +62,10 @@ class Hello(Map):
     ops: Key[Sequence[Op], 10] = ()
     addrs: Key[Sequence[str], 11] = ()
     observed: Key[str, 12] = ""
+    former: Key[bytes, 13] = b""
+
+    def op(self, name: str) -> Op | None:
+        return next((op for op in self.ops if op.name == name), None)
 
 
 class About(Map):
@@ -81,6 +87,7 @@ class Request(About):
     tracestate: Key[str, 11] = ""
     path: Key[Sequence[int], 12] = ()
     meta: Key[Mapping[str, str], 13] = field(default_factory=dict)
+    elsewhere: Key[bool, 14] = False
 
 
 class Accepted(About):
@@ -111,6 +118,7 @@ class Fault(Map):
     message: Key[str, 3] = ""
     retry_after: Key[int, 4] = 0
     origin: Key[Origin | None, 5] = None
+    deliberate: Key[bool, 6] = False
 
 
 class Result(About):
@@ -124,10 +132,18 @@ class Result(About):
     meta: Key[Mapping[str, str], 10] = field(default_factory=dict)
 
 
+class Content(Map):
+    """The fingerprints of a request. One that is absent matches any (R4)."""
+
+    body: Key[Fingerprint | None, 1] = None
+    meta: Key[Fingerprint | None, 2] = None
+
+
 class Attach(About):
     ledger: Key[Id, 3]
     next: Key[int, 4] = 0
     run: Key[int, 5] = 0
+    content: Key[Content | None, 7] = None
 
 
 class Cancel(About):
@@ -135,6 +151,7 @@ class Cancel(About):
     reason: Key[str, 4] = ""
     remaining: Key[int, 5] = 0
     kind: Key[Kind, 6] = CALL
+    content: Key[Content | None, 7] = None
 
 
 class Forget(Map):
@@ -155,6 +172,11 @@ class Pong(Map):
 class Goaway(Map):
     code: Key[Code, 1]
     message: Key[str, 2] = ""
+
+
+def unpack(ids: bytes) -> list[bytes]:
+    """Split a list of IDs that are packed end to end."""
+    return [ids[start : start + 16] for start in range(0, len(ids), 16)]
 
 
 Question = Request | Attach | Cancel

@@ -50,8 +50,8 @@ class Ledger:
     def forget(self, peer: str, forget: frames.Forget) -> None:
         """R14."""
         for ids, action in (forget.bury, self._bury), (forget.drop, self.remove):
-            for start in range(0, len(ids), 16):
-                record = self.find(peer, ids[start : start + 16])
+            for request in frames.unpack(ids):
+                record = self.find(peer, request)
                 if record and record.reply is not None and record.kind != frames.KEY:
                     action(record)
 

@@ -12,8 +12,11 @@ from . import codec, frames, limits, quic
 from .errors import Fatal, clip
 from .frames import Answer, Hello, Id, Map
 from .tasks import Tasks, now
+from .timing import Timing
 
 _TICK = 0.1
+
+type MakeHeader = Callable[[], Map | None]
 
 
 class Host(Protocol):
@@ -40,6 +43,7 @@ class Link:
         self.hello = Hello(version=0)  # the peer's newest
         self.stamp = 0  # the peer's newest
         self.progressed = -math.inf  # when a large body, or the peer's backlog, last moved (C4)
+        self.timing = Timing()
         self.waiters: dict[tuple[Id, int], Waiter] = {}  # by ID and asker
         self.error: Exception | None = None  # why it is closed: Fatal under F4
         self.dialled = connection.quic_connection.configuration.is_client
@@ -51,6 +55,7 @@ class Link:
         self._control: StreamWriter | None = None
         self._streams: set[int] = set()  # those that are Wilco's
         self._bulk_slots = asyncio.Semaphore(limits.BULK_STREAMS)
+        self._control_turn = asyncio.Lock()  # of the REQUESTs that wait for the control stream
         self._frames = 0
         self._tasks = Tasks()
         connection.stopped = self._stopped
@@ -59,6 +64,11 @@ class Link:
     def max_body(self) -> int:
         """The largest body that the peer takes."""
         return (self.hello.limits and self.hello.limits.body) or limits.BODY
+
+    @property
+    def instance(self) -> int:
+        """The number of the peer's process, or 0."""
+        return self.hello.liveness.instance if self.hello.liveness else 0
 
     def made_at(self, stamp: int) -> float:
         """When one of our stamps was made."""
@@ -86,15 +96,28 @@ class Link:
         self._fail(ConnectionError(why))
         self._connection.end(why)
 
-    def send(self, header: Map, body: bytes = b"") -> asyncio.Task[None] | None:
-        """Send a frame. A large one gets a task, which ends when the peer has all of it."""
+    def send(self, header: Map, body: bytes = b"") -> None:
+        if self.error or not self._control:
+            return
+        if len(body) > limits.INLINE:
+            self._spawn(partial(self._send_bulk, lambda: header, body))
+        else:
+            self._control.write(codec.encode(header, body))
+            self._spoke = now()
+
+    def send_request(self, make: MakeHeader, body: bytes) -> asyncio.Task[None] | None:
+        """Send a REQUEST whose header is made only at its turn, unless `make` gives none (C1, P5).
+
+        One that has to wait gets a task. That of a large one ends when the peer has all of it.
+        """
         if self.error or not self._control:
             return None
-        frame = codec.encode(header, body)
         if len(body) > limits.INLINE:
-            return self._spawn(lambda: self._send_bulk(frame))
-        self._control.write(frame)
-        self._spoke = now()
+            return self._spawn(partial(self._send_bulk, make, body))
+        if self._control_turn.locked() or self._connection.unsent(self._control) >= limits.UNSENT:
+            return self._spawn(partial(self._send_queued, make, body, self._control))
+        if header := make():
+            self.send(header, body)
         return None
 
     def greet(self) -> None:
@@ -150,10 +173,19 @@ class Link:
         if not self.error:
             self.close("the peer ended the control stream")
 
-    async def _send_bulk(self, frame: bytes) -> None:
+    async def _send_queued(self, make: MakeHeader, body: bytes, control: StreamWriter) -> None:
+        async with self._control_turn:
+            if not self.error:
+                await self._connection.drain(control, limits.UNSENT)
+            if not self.error and (header := make()):
+                self.send(header, body)
+
+    async def _send_bulk(self, make: MakeHeader, body: bytes) -> None:
         async with self._bulk_slots:
+            if self.error or not (header := make()):
+                return
             reader, writer = await quic.propose(self._connection)
-            writer.write(frame)
+            writer.write(codec.encode(header, body))
             writer.close()
             await quic.confirm(reader)
             if await reader.read(1):  # the peer closes its half when it has read ours (L6)
@@ -232,6 +264,8 @@ class Link:
             case frames.Pong():
                 if not header.nonce:
                     self.progressed = arrived
+                elif (asked := self.made_at(header.nonce - 1)) <= arrived:
+                    self.timing.sample(arrived - asked)
             case frames.Accepted() | frames.Chunk() | frames.Result():
                 if waiter := self.waiters.get((header.id, header.asker)):
                     waiter.answered(header, body)
@@ -247,25 +281,34 @@ class Link:
             raise Fatal("protocol", f"HELLO requires the unknown feature {hello.requires[0]!r}")
         if self._greeted.is_set() and hello.ledger != self.hello.ledger:
             raise Fatal("protocol", "a second HELLO names another ledger")
+        if self.dialled and not self._greeted.is_set():  # it answers our stream: a round trip
+            self.timing.sample(now() - self._opened)
         self.hello = hello
         self._greeted.set()
 
     async def _watch(self) -> None:
         """Close the link if no HELLO comes, or if it falls silent (P3)."""
-        async with asyncio.timeout(limits.SETUP_TIMEOUT):
+        wait = limits.STRANGER_SETUP_TIMEOUT if self.stranger else limits.SETUP_TIMEOUT
+        async with asyncio.timeout(wait):
             await self._greeted.wait()
         while not self.error:
             await asyncio.sleep(_TICK)
             patience = limits.PROBE_AFTER if self.waiters else limits.IDLE_PROBE_AFTER
             if now() - self._connection.heard >= patience and not await self._probe():
+                self.timing.fell_silent = self._connection.heard
                 raise ConnectionError("the peer went silent")
 
     async def _probe(self) -> bool:
         # Counting probes, not time, keeps a pause of this process from condemning the peer.
         heard = self._connection.heard
-        for _ in range(limits.PROBES):
+        patience = self.timing.silence_limit(now()) - limits.PROBE_AFTER
+        probes = round(patience / limits.PROBE_EVERY)
+        idle_probes = max(probes, math.ceil(limits.IDLE_PATIENCE / patience * probes))
+        sent, held = 0, False
+        while sent < (probes if held else idle_probes):
+            sent, held = sent + 1, held or bool(self.waiters)
             self.ping()
-            await asyncio.sleep((limits.DEAD_AFTER - limits.PROBE_AFTER) / limits.PROBES)
+            await asyncio.sleep(patience / probes)
             if self._connection.heard != heard:
                 return True
         return False

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Self, Unpack
 
 from aioquic.asyncio.server import QuicServer
@@ -10,6 +11,7 @@ from aioquic.asyncio.server import QuicServer
 from . import frames, limits, quic
 from .address import Address
 from .call import Call
+from .dialler import Dialler
 from .exchange import Exchange
 from .identity import Identity, parse_peer
 from .ledger import Ledger
@@ -47,8 +49,7 @@ class Node:
         self._receiver = Receiver(allowed, self._ledger, max_body, self._tasks)
         self._servers: list[QuicServer] = []
         self._links: dict[Link, asyncio.Task[None]] = {}
-        self._dialled: dict[Address, Link] = {}
-        self._dials: dict[Address, asyncio.Task[Link]] = {}
+        self._diallers: dict[Address, Dialler] = {}
         self._askers = itertools.count()
         self._closed = False
 
@@ -140,25 +141,17 @@ class Node:
         return link
 
     async def _connect(self, to: Address) -> Link:
-        """Return the link to an address. Calls that need one at the same time share a dial."""
-        if (link := self._dialled.get(to)) and not link.error:
-            return link
-        if to not in self._dials:
-            self._dials[to] = self._tasks.spawn(self._dial(to))
-            # The calls that wanted it may be gone, so that nobody else reads its error.
-            self._dials[to].add_done_callback(lambda dial: dial.cancelled() or dial.exception())
-        link = await asyncio.shield(self._dials[to])
-        await link.ready()
-        return link
+        if to not in self._diallers:
+            self._diallers = {at: old for at, old in self._diallers.items() if not old.expired}
+            self._diallers[to] = Dialler(partial(self._dial, to), self._tasks)
+        return await self._diallers[to].connect()
 
     async def _dial(self, to: Address) -> Link:
-        try:
-            async with asyncio.timeout(limits.SETUP_TIMEOUT):
-                connection = await quic.dial(self._config, to)
-            link = self._adopt(connection)
-            await link.ready()
-            self._dialled = {at: old for at, old in self._dialled.items() if not old.error}
-            self._dialled[to] = link
-            return link
-        finally:
-            del self._dials[to]
+        async with asyncio.timeout(limits.SETUP_TIMEOUT):
+            link = self._adopt(await quic.dial(self._config, to))
+            try:
+                await link.ready()
+            except asyncio.CancelledError:
+                link.close("the dial was given up")
+                raise
+        return link

@@ -9,6 +9,7 @@ from . import frames, hashes, limits
 from .address import Address
 from .frames import Id
 from .request import Request
+from .steps import Step
 
 _OP = re.compile(r"[A-Za-z0-9._/:-]{1,128}")
 _TRACEPARENT = re.compile(
@@ -26,7 +27,7 @@ class Options(TypedDict, total=False):
     parent: Request | None
     """The request that this call is made for, whose deadline, trace and cancel it inherits."""
     step: str | None
-    """A key that is private to `parent`, so that a re-run of it does not repeat this call."""
+    """A name that keeps a re-run of `parent` from repeating this call. It succeeds once a run."""
     traceparent: str
     """The W3C trace context of a call that has no parent."""
 
@@ -37,6 +38,7 @@ class Plan:
     request: frames.Request  # all but its ledger, time, attempt and stamp
     body: bytes
     timeout: float | None
+    step: Step | None
 
 
 def make_plan(to: Address | str, op: str, body: bytes, asker: int, options: Options) -> Plan:
@@ -61,7 +63,8 @@ def make_plan(to: Address | str, op: str, body: bytes, asker: int, options: Opti
     else:
         request = replace(request, hops=limits.HOPS, traceparent=options.get("traceparent", ""))
     address = Address.parse(to) if isinstance(to, str) else to
-    return Plan(address, request, bytes(memoryview(body)), timeout)
+    named = parent._steps.named(step) if step and parent else None
+    return Plan(address, request, bytes(memoryview(body)), timeout, named)
 
 
 def check_op(op: str) -> None:

@@ -40,6 +40,22 @@ class Connection(QuicConnectionProtocol):
         self.stopped: Callable[[int], None] = lambda stream_id: None
         self.ended: asyncio.Future[str] = self._loop.create_future()
         self._on_proof = on_proof
+        self._transmitted = asyncio.Event()
+
+    def unsent(self, writer: asyncio.StreamWriter) -> int:
+        """Count the bytes that wait in an open stream's buffer, which aioquic does not bound."""
+        sender = self._quic._streams[writer.get_extra_info("stream_id")].sender
+        return sender._buffer_stop - sender.highest_offset
+
+    async def drain(self, writer: asyncio.StreamWriter, size: int) -> None:
+        """Wait until fewer than `size` bytes are unsent."""
+        while self.unsent(writer) >= size:
+            self._transmitted.clear()
+            await self._transmitted.wait()
+
+    def transmit(self) -> None:
+        super().transmit()
+        self._transmitted.set()
 
     def end(self, why: str) -> None:
         """Send what is waiting, as far as congestion control allows, and close."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import secrets
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -12,19 +13,19 @@ from .ledger import Ledger
 from .link import Link
 from .record import Follower, Record
 from .request import Request
-from .tasks import Tasks, millis
+from .tasks import Tasks, millis, now
 
 Handler = Callable[[Request], Awaitable[bytes | None]]
 
 _log = logging.getLogger("wilco")
 _CANCELLED_IN_TIME = Fault(code="cancelled", ran="no", message="cancelled before it started")
-_TOO_LATE = Fault(code="deadline", ran="no", message="no time was left to start it")
 
 
 class _Refusal(Exception):
-    def __init__(self, code: Code, message: str) -> None:
+    def __init__(self, code: Code, message: str, ran: Ran | None = None) -> None:
+        """Without `ran`, R19 decides it."""
         super().__init__(message)
-        self.code = code
+        self.code, self.ran = code, ran
 
 
 class Receiver:
@@ -33,6 +34,7 @@ class Receiver:
         self.handlers: dict[str, tuple[frames.Op, Handler]] = {}
         self.max_body = max_body
         self._allow, self._ledger, self._tasks = allow, ledger, tasks
+        self._instance = secrets.randbelow(2**32) + 1  # P3
 
     def trusts(self, peer: str) -> bool:
         return peer in self._allow
@@ -42,6 +44,7 @@ class Receiver:
             version=1,
             ledger=self._ledger.id if self.listening or self._allow else None,  # L5
             limits=frames.Limits(body=self.max_body),
+            liveness=frames.Liveness(instance=self._instance),
             retention=frames.Retention(grace=millis(self._ledger.grace)),
             trusted=self.trusts(peer),
             ops=[op for op, _ in self.handlers.values() if self.trusts(peer)],
@@ -53,7 +56,7 @@ class Receiver:
             try:
                 self._ask(link, header, record, body, arrived)
             except _Refusal as refusal:
-                ran = self._ran(link, header, record, refusal.code)
+                ran = refusal.ran or self._ran(link, header, record, refusal.code)
                 fault = Fault(code=refusal.code, ran=ran, message=clip(str(refusal)))
                 Follower(link, header).fail(fault)
         elif isinstance(header, frames.Forget):
@@ -63,8 +66,6 @@ class Receiver:
 
     def _ran(self, link: Link, question: Question, record: Record | None, code: Code) -> Ran:
         """What a refusal proves (R19)."""
-        if code == "ledger_changed":
-            return "unknown"
         if not isinstance(question, frames.Request):
             return "no" if code == "not_found" else "unknown"
         looked = self.trusts(link.peer) and (not record or code == "conflict")
@@ -76,11 +77,14 @@ class Receiver:
         if not self.trusts(link.peer):
             raise _Refusal("denied", f"{link.peer} is not in the receiver's allow list")
         if question.ledger != self._ledger.id:
-            raise _Refusal("ledger_changed", "the receiver has restarted, and its ledger is new")
+            raise _Refusal("ledger_changed", "the receiver has lost that ledger", "unknown")
         if isinstance(question, frames.Request):
             self._check(link, question, arrived)
             self._request(link, question, record, body, arrived)
-        elif isinstance(question, frames.Cancel) and (record or question.remaining):
+            return
+        if record and question.content:
+            _compare(record.content, question.content)
+        if isinstance(question, frames.Cancel) and (record or question.remaining):
             self._cancel(link, question, record, arrived)
         elif record:
             record.answer(link, question)
@@ -104,19 +108,20 @@ class Receiver:
     def _request(
         self, link: Link, request: frames.Request, record: Record | None, body: bytes, at: float
     ) -> None:
-        fingerprint = hashes.fingerprint(request.op, body)
+        content = hashes.content(request, body)
         deadline = _deadline(request, at)
         if record:
-            if record.fingerprint not in (None, fingerprint):
-                raise _Refusal("conflict", "the ID or key belongs to another operation or body")
+            _compare(record.content, content)
             self._ledger.keep(record, deadline)
             record.answer(link, request)
             return
+        if deadline <= now():
+            raise _Refusal("deadline", "no time was left to start it")
         record = self._claim(link, request, deadline, len(body))
-        record.fingerprint = fingerprint
+        record.content = content
         record.answer(link, request, first=True)
         running = Request(record, request, body, deadline, self.max_body)
-        self._tasks.spawn(self._run(record, running))
+        self._tasks.spawn(self._run(record, running), eager=True)  # so no record is ever queued
 
     def _cancel(self, link: Link, cancel: frames.Cancel, record: Record | None, at: float) -> None:
         record = record or self._claim(link, cancel, _deadline(cancel, at), 0)
@@ -137,11 +142,6 @@ class Receiver:
         return record
 
     async def _run(self, record: Record, request: Request) -> None:
-        if record.result:  # a CANCEL came first
-            return
-        if not request.remaining:
-            self._finish(record, Result(id=record.id, fault=_TOO_LATE))
-            return
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
         request.on_stop.add(task.cancel)
@@ -162,11 +162,18 @@ class Receiver:
 
     def _finish(self, record: Record, result: Result, reply: bytes = b"") -> None:
         record.finish(result, reply)
-        fault = result.fault
-        if fault and fault.ran == "no" and fault.code != "cancelled":
+        if result.fault and result.fault.code == "busy":
             self._ledger.remove(record)  # a refusal is not recorded (R7)
         else:
             self._ledger.settle(record)
+
+
+def _compare(recorded: frames.Content, asked: frames.Content) -> None:
+    """Refuse a question that is about another request than the record's (R4)."""
+    if recorded.body and asked.body and recorded.body != asked.body:
+        raise _Refusal("conflict", "the ID or key belongs to another operation or body")
+    if recorded.meta and asked.meta and recorded.meta != asked.meta:
+        raise _Refusal("conflict", "the key was used with other metadata", "unknown")
 
 
 def _deadline(question: frames.Request | frames.Cancel, arrived: float) -> float:
@@ -174,13 +181,14 @@ def _deadline(question: frames.Request | frames.Cancel, arrived: float) -> float
 
 
 def _fault(error: BaseException, request: Request, streamed: bool) -> Fault:
-    """Turn a handler's exception into what its caller is told (R7, R10, R16, R21)."""
+    """Turn a handler's exception into what its caller is told (R7, R10, R16, R19, R21)."""
     if request.stopped:
         return Fault(code=request.stopped, ran="yes", message=request.reason)
     match error:
         case TryLater() if not streamed:
             after = millis(min(error.seconds, limits.MAX_TIMEOUT))
-            return Fault(code="busy", ran="no", message=str(error), retry_after=after)
+            ran: Ran = "unknown" if request._steps.begun else "no"
+            return Fault(code="busy", ran=ran, message=str(error), retry_after=after)
         case TryLater():
             return Fault(code="failed", ran="yes", message="the handler gave up mid-stream")
         case Failed():

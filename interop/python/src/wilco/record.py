@@ -36,7 +36,7 @@ class Follower:
 class Record:
     def __init__(self, peer: str, first: frames.Request | frames.Cancel, max_body: int) -> None:
         self.peer, self.id, self.kind = peer, first.id, first.kind
-        self.fingerprint: bytes | None = None  # None matches any (R4)
+        self.content = frames.Content()  # stays empty if a CANCEL made the record
         self.stop: Callable[[str], None] | None = None  # tells the handler, while it runs
         self.result: Result | None = None
         self.reply: bytes | None = None  # None until it is done, and once it is buried

@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Callable
 from typing import Literal
 
-from . import frames, limits
+from . import frames, hashes, limits
 from .errors import Failed
 from .record import Record
+from .steps import Steps
 from .tasks import now
 
 
@@ -26,7 +27,13 @@ class Request:
         self.reason = ""  # why it was stopped
         self.on_stop: set[Callable[[str], object]] = set()  # each is told the reason, once
         self._record, self._deadline, self._max_body = record, deadline, max_body
+        self._steps = Steps(header.elsewhere)
         self._unsent = 0
+
+    @property
+    def global_id(self) -> bytes:
+        """The ID to give to an outside system. Unlike `id`, no other caller's request has it."""
+        return hashes.global_id(self.peer, self.id)
 
     @property
     def remaining(self) -> float:

@@ -20,8 +20,9 @@ class Tasks:
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 
-    def spawn[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+    def spawn[T](self, work: Coroutine[Any, Any, T], eager: bool = False) -> asyncio.Task[T]:
+        """Start a task. An `eager` one runs at once, until it first has to wait."""
+        task = asyncio.create_task(work, eager_start=eager)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task
