@@ -17,6 +17,7 @@ interface Command {
   pause?: boolean
   reason?: string
 }
+interface Forward { to: string; op: string; body?: string; step?: string; times?: number; then?: string }
 
 const emit = (event: string, fields: object): boolean => process.stdout.write(JSON.stringify({ event, ...fields }) + '\n')
 
@@ -50,10 +51,24 @@ const handlers: Record<string, Handler> = {
     for (let i = 0; i < count; i++) await request.write(Buffer.alloc(size, i % 256))
     return handlers[then ?? '']?.({ ...request, body: Buffer.alloc(0) })
   },
-  forward(request) {
-    const { to, op, body, step } = JSON.parse(request.body.toString()) as { to: string; op: string; body?: string; step?: string }
-    return request.call(to, op, body, { step: step || undefined })
+  async forward(request) {
+    const { to, op, body, step, times, then } = JSON.parse(request.body.toString()) as Forward
+    let reply: Buffer = Buffer.alloc(0)
+    for (let i = 0; i < (times || 1); i++) reply = await reported(request.id, request.call(to, op, body, { step: step || undefined }))
+    return handlers[then || 'echo']?.({ ...request, body: reply })
   },
+}
+
+/** Emits `done` when a call ends. */
+async function reported<T>(id: string, call: Promise<T>): Promise<T> {
+  try {
+    const reply = await call
+    emit('done', { id })
+    return reply
+  } catch (error) {
+    if (error instanceof WilcoError) emit('done', { id, code: error.code, ran: error.ran, message: error.message })
+    throw error
+  }
 }
 
 function announced(handler: Handler): Handler {
@@ -88,15 +103,16 @@ async function call(node: Node, { id, to, op, body = '', timeout_ms, key, tracep
   cancels.set(id, cancel)
   const resumed = pause ? Promise.race([released(id), aborted(signal)]) : undefined
   const options = { timeoutMs: timeout_ms || undefined, key: key || undefined, traceparent, signal }
-  try {
+  const read = async (): Promise<void> => {
     for await (const piece of node.stream(to, op, Buffer.from(body ?? '', 'base64'), options)) {
       emit('data', { id, data: piece.toString('base64') })
       await resumed
     }
-    emit('done', { id })
+  }
+  try {
+    await reported(id, read())
   } catch (error) {
     if (!(error instanceof WilcoError)) throw error
-    emit('done', { id, code: error.code, ran: error.ran, message: error.message })
   } finally {
     cancels.delete(id)
   }

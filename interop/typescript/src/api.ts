@@ -2,6 +2,7 @@
 
 import type { PrivateKey } from '@libp2p/interface'
 import type { Header } from './headers.js'
+import type { Steps } from './steps.js'
 
 /** Text is sent as UTF-8. */
 export type Body = Uint8Array | string
@@ -13,7 +14,7 @@ export interface CallOptions {
   signal?: AbortSignal
   /** Calls with one identity, operation and key share one run, until 24 hours after it ends. */
   key?: string
-  /** Names a call that a handler makes, so that a re-run of its request does not repeat it. */
+  /** Names a call that a handler makes, so that a re-run of its request does not repeat it. A name succeeds once in a run. */
   step?: string
   /** A W3C trace to join. A handler's calls always join the trace of its request. */
   traceparent?: string
@@ -31,6 +32,8 @@ export interface Calls {
 export interface Request extends Calls, Readonly<Pick<Header<'request'>, 'id' | 'op' | 'hops' | 'traceparent' | 'meta'>> {
   /** The caller's authenticated peer ID. */
   readonly peer: string
+  /** The ID to give to an outside system. Unlike `id`, no other caller's request has it. */
+  readonly globalId: string
   readonly body: Buffer
   /** Aborts at a cancel or the deadline, with a WilcoError whose message is the reason. */
   readonly signal: AbortSignal
@@ -82,5 +85,6 @@ export interface Parent {
   readonly peer: string
   readonly header: Header<'request'>
   readonly deadline: number
+  readonly steps: Steps
   readonly signal: AbortSignal
 }

@@ -3,8 +3,8 @@
 import { clip, isRetryable, messageOf, WilcoError, type Code, type Ran } from './errors.js'
 import { Evidence } from './evidence.js'
 import { EMPTY, type Frame } from './frames.js'
-import type { Draft, Header } from './headers.js'
-import { Kind } from './ids.js'
+import type { Content, Draft, Header } from './headers.js'
+import { contentOf, Kind, unpack } from './ids.js'
 import { Inbox } from './inbox.js'
 import * as limits from './limits.js'
 import type { Answer, Link, Waiter } from './link.js'
@@ -20,7 +20,11 @@ export interface Plan {
   readonly signal: AbortSignal
   /** The most that unread chunks may cost (S6). */
   readonly maxUnread: number
+  /** Resolves at a step's turn, with the reason why it must not be sent, if any. */
+  readonly step?: Promise<WilcoError | undefined>
 }
+
+type Refusal = NonNullable<Header<'result'>['fault']>
 
 export class Call implements Waiter {
   readonly #started = now()
@@ -33,7 +37,11 @@ export class Call implements Waiter {
   #deadline = 0
   #link?: Link
   #ledger = ''
-  #op?: Header<'hello'>['ops'][number]
+  #content?: Content
+  /** A REQUEST that is still queued gives way to any later question. */
+  #asks = 0
+  /** The multiple of the link's attempt timeout. */
+  #patience = 1
   #accepted = false
   #everAccepted = false
   #failures = 0
@@ -52,7 +60,7 @@ export class Call implements Waiter {
   #outcome?: Buffer | WilcoError
   #wake?: () => void
 
-  constructor(private readonly plan: Plan, private readonly network: Network, private readonly onOver: () => void) {
+  constructor(private readonly plan: Plan, private readonly network: Network, private readonly onOver: (succeeded: boolean) => void) {
     this.#evidence = new Evidence(plan.request.kind)
   }
 
@@ -63,6 +71,7 @@ export class Call implements Waiter {
     signal.addEventListener('abort', cancel)
     this.#setDeadline()
     if (signal.aborted) cancel()
+    else if (this.plan.step) void this.plan.step.then((obstacle) => this.#takeStep(obstacle))
     else void this.#advance()
     try {
       for (;;) {
@@ -79,7 +88,7 @@ export class Call implements Waiter {
     }
   }
 
-  fail(code: Code, message: string, ran = this.#evidence.ran): void {
+  fail(code: Code, message: string, ran = this.#evidence.ran()): void {
     this.#end(this.#error(code, message, ran))
   }
 
@@ -111,6 +120,11 @@ export class Call implements Waiter {
     else if (answer.running) this.#evidence.running()
   }
 
+  #takeStep(obstacle?: WilcoError): void {
+    if (obstacle) this.fail(obstacle.code, obstacle.message, obstacle.ran)
+    else if (this.#state !== 'over') void this.#advance()
+  }
+
   /** Waits for the RESULT for as long as the link lives (C4). */
   #follow(): void {
     this.#refused = false
@@ -121,8 +135,8 @@ export class Call implements Waiter {
   }
 
   /** Sets the deadline: at the start, and again when the operation's advertised timeout is known (C10). */
-  #setDeadline(): void {
-    const timeout = Math.min(this.plan.timeout ?? (this.#op?.timeout || limits.DEFAULT_TIMEOUT), limits.MAX_TIMEOUT)
+  #setDeadline(advertised = 0): void {
+    const timeout = Math.min(this.plan.timeout ?? (advertised || limits.DEFAULT_TIMEOUT), limits.MAX_TIMEOUT)
     this.#deadline = this.#started + timeout
     this.#expiry.set(this.#deadline, () => {
       this.fail('deadline', `no result within ${Math.round(timeout)} ms${this.#setback && `; the last attempt: ${this.#setback}`}`)
@@ -152,58 +166,70 @@ export class Call implements Waiter {
   #address(link: Link): boolean {
     const ledger = link.hello?.ledger ?? ''
     if (ledger === this.#ledger) return true
-    const op = link.hello?.ops.find(({ name }) => name === this.plan.request.op)
-    const untouched = this.#evidence.attempts === 0n || this.#evidence.ran === 'no'
-    const repeatable = this.#op?.idempotent && op?.idempotent && this.#inbox.follow(0)
-    if (!untouched && (!repeatable || this.#cancelReason !== undefined)) {
-      this.fail('ledger_changed', 'the receiver has lost its ledger; check whether the request took effect', 'unknown')
-      return false
+    const op = this.#opAt(link)
+    const repeatable = this.#evidence.idempotent && op?.idempotent && this.#cancelReason === undefined && this.#inbox.follow(0)
+    if (!this.#evidence.allRefused && !repeatable) {
+      const renewed = unpack(link.hello?.former ?? '').includes(this.#ledger) // It may still have the record.
+      if (!renewed) this.fail('ledger_changed', 'the receiver has lost its ledger; check whether the request took effect', 'unknown')
+      return renewed
     }
     this.#evidence.leftLedger()
     this.#ledger = ledger
-    this.#op = op
     this.#accepted = false
     this.#result = undefined
-    if (this.#evidence.attempts === 0n) this.#setDeadline()
+    if (this.#evidence.attempts === 0n) this.#setDeadline(op?.timeout)
     return true
   }
 
   async #ask(link: Link): Promise<void> {
     const { request, body } = this.plan
+    const ask = ++this.#asks
     const question = { id: request.id, asker: request.asker, ledger: this.#ledger }
     if (this.#cancelReason !== undefined) {
-      return link.send('cancel', { ...question, reason: this.#cancelReason, remaining: this.#remaining, kind: request.kind })
+      const { kind } = request
+      return link.send('cancel', { ...question, reason: this.#cancelReason, remaining: this.#remaining, kind, content: this.#keyedContent() })
     }
     this.#askedFrom ??= this.#inbox.next
     if (this.#accepted) {
       this.#awaitAnswer(link)
-      link.send('attach', { ...question, next: this.#inbox.next, run: this.#inbox.run })
+      link.send('attach', { ...question, next: this.#inbox.next, run: this.#inbox.run, content: this.#keyedContent() })
       return this.#acknowledge()
     }
     if (body.length > link.maxBody) {
       return this.fail('too_large', `a request of ${body.length} bytes is over the receiver's limit of ${link.maxBody}`)
     }
-    const wanted = (): boolean => this.#link === link && this.#state === 'waiting' && !this.#accepted && !this.#outcome
+    const wanted = (): boolean => ask === this.#asks && this.#state === 'waiting' && !this.#accepted && !this.#outcome
     await link.sendFresh('request', () => {
       const remaining = this.#remaining
       if (!wanted() || remaining === 0) return undefined
-      return { ...request, ...question, remaining, stamp: link.stamp, attempt: this.#evidence.sent(link) }
+      return { ...request, ...question, remaining, stamp: link.stamp, attempt: this.#evidence.sent(link, this.#opAt(link)?.idempotent) }
     }, body)
     if (wanted()) this.#awaitAnswer(link)
   }
 
+  #opAt(link: Link): Header<'hello'>['ops'][number] | undefined {
+    return link.hello?.ops.find(({ name }) => name === this.plan.request.op)
+  }
+
+  #keyedContent(): Content | undefined {
+    const { request, body } = this.plan
+    return request.kind === Kind.key ? (this.#content ??= contentOf(request, body)) : undefined
+  }
+
   /** Starts the attempt timeout, which waits for as long as a large body is moving (C4). */
   #awaitAnswer(link: Link, since = now()): void {
-    this.#step.set(since + limits.ATTEMPT_TIMEOUT, () => {
-      if (link.progressAt > since) this.#awaitAnswer(link, link.progressAt)
-      else this.#backOff(`no answer in ${limits.ATTEMPT_TIMEOUT} ms`)
+    const timeout = this.#patience * link.liveness.attemptTimeout(now())
+    this.#step.set(since + timeout, () => {
+      if (link.progressAt > since) return this.#awaitAnswer(link, link.progressAt)
+      this.#patience = Math.min(2 * this.#patience, limits.ATTEMPT_GROWTH)
+      this.#backOff(`no answer in ${Math.round(timeout)} ms`)
     })
   }
 
-  #backOff(why: string, code: Code = 'unreachable'): void {
+  #backOff(why: string, refusal?: Refusal): void {
     this.#setback = why
     if (++this.#failures >= limits.MAX_ATTEMPTS && !this.#everAccepted && this.#cancelReason === undefined) {
-      return this.fail(code, `gave up after ${this.#failures} attempts; the last: ${why}`)
+      return this.fail(refusal?.code ?? 'unreachable', `gave up after ${this.#failures} attempts; the last: ${why}`, this.#evidence.ran(refusal))
     }
     const pause = Math.random() * Math.min(limits.MIN_BACKOFF * 2 ** (this.#failures - 1), limits.MAX_BACKOFF)
     this.#state = 'backing off'
@@ -215,9 +241,13 @@ export class Call implements Waiter {
     this.#step.set(at, () => (now() < this.#notBefore ? this.#resumeAt(this.#notBefore) : void this.#advance()))
   }
 
-  #onRefusal(attempt: bigint, fault: NonNullable<Header<'result'>['fault']>): void {
+  #onRefusal(attempt: bigint, fault: Refusal): void {
     this.#evidence.refused(attempt, fault)
     this.#notBefore = Math.max(this.#notBefore, now() + fault.retry_after)
+    if (this.#notBefore >= this.#deadline && this.#evidence.allAnswered) {
+      const message = `the wait for a retry outlasts the deadline: ${fault.message || fault.code}`
+      return this.fail(fault.code, message, this.#evidence.ran(fault))
+    }
     // A later attempt will get its own answer, unless that was an ACCEPTED: an earlier one may since
     // have taken its place at the receiver.
     if (attempt !== 0n && attempt < this.#evidence.attempts && !this.#accepted) return
@@ -228,9 +258,10 @@ export class Call implements Waiter {
     this.#askAgain(fault)
   }
 
-  #askAgain({ code, message }: NonNullable<Header<'result'>['fault']>): void {
+  #askAgain(refusal: Refusal): void {
+    const { code, message } = refusal
     this.#refused = true
-    if (this.#state === 'waiting') this.#backOff(message || code, code)
+    if (this.#state === 'waiting') this.#backOff(message || code, refusal)
     else this.#setback = message || code // This attempt has been counted.
   }
 
@@ -260,7 +291,9 @@ export class Call implements Waiter {
     }
     this.#forget(result)
     if (!fault) return this.#end(result.body)
-    const ran = this.#evidence.conclude(attempt, fault, this.#link ?? this, this.#op?.idempotent === false)
+    let ran = this.#evidence.conclude(attempt, fault, this.#link ?? this)
+    // Only an earlier run of the parent can have used a step's ID (H9).
+    if (this.plan.step && fault.code === 'conflict' && ran === 'no') ran = 'unknown'
     this.#end(this.#error(fault.code, fault.message || fault.code, ran, fault.origin?.code))
   }
 
@@ -283,7 +316,7 @@ export class Call implements Waiter {
   #cancel(code: Code, reason: string): void {
     if (this.#outcome) return
     this.#cancelReason = clip(reason)
-    this.#settle(this.#error(code, reason, this.#evidence.ran))
+    this.#settle(this.#error(code, reason, this.#evidence.ran()))
     this.#notBefore = 0
     if (this.#evidence.attempts === 0n) this.#end(EMPTY)
     else if (this.#state !== 'dialling') void this.#advance()
@@ -314,6 +347,6 @@ export class Call implements Waiter {
     this.#step.clear()
     this.#expiry.clear()
     this.#link?.waiters.delete(this.plan.request.asker)
-    this.onOver()
+    this.onOver(!(this.#outcome instanceof WilcoError))
   }
 }

@@ -48,7 +48,7 @@ export class Caller {
   }
 
   async *#stream(to: string, op: string, body: Body, options: CallOptions, parent?: Parent): AsyncGenerator<Buffer, void> {
-    const { timeoutMs, traceparent } = options
+    const { timeoutMs, traceparent, step } = options
     check(isOpName(op), badOpName(op))
     check(timeoutMs === undefined || timeoutMs >= 0, `timeoutMs is ${timeoutMs}; it must be 0 or more`)
     const { timeout, chain } = parent ? inherit(parent, timeoutMs) : { timeout: timeoutMs, chain: { hops: MAX_HOPS, traceparent } }
@@ -56,6 +56,7 @@ export class Caller {
     const trace = Buffer.byteLength([request.traceparent, request.tracestate].join(''))
     check(trace <= MAX_META, `a trace context of ${trace} bytes is over the limit of ${MAX_META}`)
     if (this.#closed) throw new WilcoError('closed', 'this node was closed', request.kind === Kind.key ? 'unknown' : 'no')
+    const succeeded = Promise.withResolvers<boolean>()
     const plan: Plan = {
       address: parseAddress(to),
       request,
@@ -63,8 +64,12 @@ export class Caller {
       timeout,
       signal: AbortSignal.any([options.signal, parent?.signal].filter((signal) => signal !== undefined)),
       maxUnread: 4 * Math.max(this.maxBody, DEFAULT_BODY),
+      step: step === undefined ? undefined : parent?.steps.turn(step, succeeded.promise),
     }
-    const call: Call = new Call(plan, this.network, () => this.#calls.delete(call))
+    const call: Call = new Call(plan, this.network, (success) => {
+      this.#calls.delete(call)
+      succeeded.resolve(success)
+    })
     this.#calls.add(call)
     yield* call.reply()
   }

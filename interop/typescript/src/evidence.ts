@@ -6,20 +6,37 @@ import { Kind } from './ids.js'
 export class Evidence {
   /** How many REQUESTs were sent, which is also the number of the last. */
   attempts = 0n
-  /** The link of each attempt that may have started the handler. */
-  readonly #open = new Map<bigint, object>()
-  #lastRefusal?: Ran
+  /** The link of each attempt that has had no refusal. */
+  readonly #unanswered = new Map<bigint, object>()
+  /** For each attempt that may have run, whether its operation was idempotent, if HELLO listed it. */
+  readonly #mayHaveRun = new Map<bigint, boolean | undefined>()
+  #lastRefusal?: Fault
   /** The attempts that were seen to start. */
   readonly #running = new Set<bigint>()
   #streamed = false
-  /** Whether it may have run under a ledger that the call has left. */
+  /** Whether it may have run, and left no record in the ledger that is asked. */
   #lost = false
 
   constructor(private readonly kind: number) {}
 
+  get allAnswered(): boolean {
+    return this.#unanswered.size === 0
+  }
+
+  /** Whether every REQUEST was itself refused with ran `no`. */
+  get allRefused(): boolean {
+    return this.#mayHaveRun.size === 0
+  }
+
+  /** Whether every attempt that may have run went to an idempotent operation (C2). */
+  get idempotent(): boolean {
+    return this.#mayHaveRun.values().every(Boolean)
+  }
+
   /** Counts a REQUEST, and returns its `attempt`. */
-  sent(link: object): bigint {
-    this.#open.set(++this.attempts, link)
+  sent(link: object, idempotent?: boolean): bigint {
+    this.#unanswered.set(++this.attempts, link)
+    this.#mayHaveRun.set(this.attempts, idempotent)
     return this.attempts
   }
 
@@ -32,35 +49,41 @@ export class Evidence {
   }
 
   leftLedger(): void {
-    this.#lost = this.attempts > 0n && this.ran !== 'no'
+    this.#lost = this.attempts > 0n && this.ran(this.#lastRefusal) !== 'no'
   }
 
   /** `attempt` is 0 for an answer to an ATTACH or a CANCEL. */
-  refused(attempt: bigint, { code, ran }: Fault): void {
+  refused(attempt: bigint, fault: Fault): void {
+    const { code, ran } = fault
     if (code === 'not_found') return
     // "Try later" also reaches those who attached.
     if (attempt > 0n || (code === 'busy' && ran === 'no')) this.#running.delete(attempt || this.attempts)
-    if (!this.#open.has(attempt)) return
-    this.#lastRefusal = ran
-    if (ran === 'no' || this.kind === Kind.key) this.#open.delete(attempt)
+    if (!this.#unanswered.delete(attempt)) return
+    this.#lastRefusal = fault
+    if (ran === 'no') this.#mayHaveRun.delete(attempt)
+    else if (code === 'busy') this.#lost = true // It may have taken a step.
   }
 
-  /** The verdict if the call ends with no result. */
-  get ran(): Ran {
+  /**
+   * The verdict if the call ends with no result. A key's `no` needs the `refusal` that has just come,
+   * because another process may have sent the key since any earlier one.
+   */
+  ran(refusal?: Fault): Ran {
     if (this.#streamed || this.#running.size > 0) return 'yes'
     if (this.#lost) return 'unknown'
-    return this.#open.size === 0 && (this.kind !== Kind.key || this.#lastRefusal === 'no') ? 'no' : 'unknown'
+    const neverRan = this.kind === Kind.key ? this.allAnswered && refusal === this.#lastRefusal && refusal?.ran === 'no' : this.allRefused
+    return neverRan ? 'no' : 'unknown'
   }
 
-  /** The verdict if the call ends with this fault. `durable` is whether the operation was advertised as not idempotent. */
-  conclude(attempt: bigint, fault: Fault, link: object, durable: boolean): Ran {
+  /** The verdict if the call ends with this fault. */
+  conclude(attempt: bigint, fault: Fault, link: object): Ran {
     const { code, ran = 'unknown' } = fault
     if (code === 'ledger_changed') return 'unknown'
     if (code === 'interrupted' || ran === 'yes') return ran
-    if (code === 'cancelled' && ran === 'no' && !this.#lost && this.ran !== 'yes') {
-      const oneLink = [...this.#open.values()].every((other) => other === link)
-      if (this.kind !== Kind.call || durable || oneLink) return 'no'
+    if (code === 'cancelled' && ran === 'no' && !this.#lost && this.ran() !== 'yes') {
+      const durable = this.kind !== Kind.call || this.#mayHaveRun.values().every((idempotent) => idempotent === false)
+      if (durable || this.#unanswered.values().every((other) => other === link)) return 'no'
     } else if (code !== 'cancelled') this.refused(attempt, fault)
-    return this.ran
+    return this.ran(fault)
   }
 }

@@ -5,6 +5,7 @@ import { CODES } from './errors.js'
 
 const id = where(hex, (value) => /^(?!0+$).{32}$/.test(value), 'an ID is not 16 bytes, or is all zero')
 const ids = where(hex, (value) => value.length % 32 === 0, 'a list of IDs is not a multiple of 16 bytes')
+const fingerprint = where(hex, (value) => value.length === 64, 'a fingerprint is not 32 bytes')
 const kind = where(uint, (value) => value <= 2, 'kind is over 2')
 const runOrZero = where(uint, (value) => value < 2 ** 32, 'run is over 32 bits')
 const run = where(runOrZero, (value) => value > 0, 'run is 0')
@@ -16,7 +17,10 @@ const fault = struct({
   message: [3, text],
   retry_after: [4, uint],
   origin: [5, orAbsent(struct({ code: [1, code, 'required'], peer: [2, text], op: [3, text] }))],
+  deliberate: [6, bool],
 })
+
+const content = struct({ body: [1, fingerprint], meta: [2, fingerprint] })
 
 const about = { id: [1, id, 'required'], asker: [2, wide] } as const
 const question = { ...about, ledger: [3, id, 'required'] } as const
@@ -31,12 +35,13 @@ export const HEADERS = {
     stamp: [4, wide],
     ledger: [5, id],
     limits: [6, struct({ body: [1, uint], header: [2, uint], hops: [3, uint], peer_bytes: [4, uint], node_bytes: [5, uint] })],
-    liveness: [7, struct({ interval: [1, uint], dead_after: [2, uint] })],
+    liveness: [7, struct({ interval: [1, uint], dead_after: [2, uint], instance: [3, wide] })],
     retention: [8, struct({ grace: [1, uint], keys: [2, uint] })],
     trusted: [9, bool],
     ops: [10, list(struct({ name: [1, text, 'required'], timeout: [2, uint], idempotent: [3, bool] }))],
     addrs: [11, list(text)],
     observed: [12, text],
+    former: [13, ids],
   }),
   request: struct({
     ...question,
@@ -50,6 +55,7 @@ export const HEADERS = {
     tracestate: [11, text],
     path: [12, list(wide)],
     meta: [13, meta],
+    elsewhere: [14, bool],
   }),
   accepted: struct({ ...about, running: [3, bool] }),
   chunk: struct({ ...about, run: [3, run, 'required'], seq: [4, uint], cuts: [5, list(uint)] }),
@@ -69,8 +75,8 @@ export const HEADERS = {
     (result) => result.chunks === 0 || result.run > 0,
     'a RESULT has chunks and no run',
   ),
-  attach: struct({ ...question, next: [4, uint], run: [5, runOrZero] }),
-  cancel: struct({ ...question, reason: [4, text], remaining: [5, uint], kind: [6, kind] }),
+  attach: struct({ ...question, next: [4, uint], run: [5, runOrZero], content: [7, content] }),
+  cancel: struct({ ...question, reason: [4, text], remaining: [5, uint], kind: [6, kind], content: [7, content] }),
   forget: struct({ drop: [1, ids], bury: [2, ids] }),
   ping,
   pong: ping,
@@ -83,3 +89,5 @@ export type Header<T extends FrameType> = Value<(typeof HEADERS)[T]>
 /** A header as it is written, where zero values may be left out. */
 export type Draft<T extends FrameType> = Input<(typeof HEADERS)[T]>
 export type Fault = Input<typeof fault>
+/** The fingerprints of a request. One that is absent or empty matches any (R4). */
+export type Content = Input<typeof content>

@@ -24,17 +24,26 @@ export const NODE_BYTES = 1024 * MiB
 export const MAX_CONNECTIONS = 1024
 export const MAX_STREAMS = 64
 export const MAX_CONTROL_BODY = 64 * KiB
-/** A link whose peer leaves this many bytes, or large frames, unread is closed. */
+/** A link whose peer leaves this many bytes, or queued frames, unread is closed. */
 export const MAX_UNSENT_BYTES = 128 * MiB
 export const MAX_UNSENT_FRAMES = 65_536
-export const CONNECT_TIMEOUT = 5000
+/** The least time that a call waits for a dial, which itself goes on until SETUP_TIMEOUT. */
+export const DIAL_LIMIT = 3000
+export const SETUP_TIMEOUT = 60_000
+export const STRANGER_SETUP_TIMEOUT = 10_000
+/** How long an address that is not in use is remembered. */
+export const PATH_MEMORY = 300_000
 export const PROBE_AFTER = 400
+/** The least silence limit. */
 export const DEAD_AFTER = 1800
+export const MAX_SILENCE = 30_000
+export const RAISED_HALF_LIFE = 60_000
 export const IDLE_PROBE = 15_000
 export const LINGER = 500
 
 export const ACCEPT_AFTER = 50
-export const ATTEMPT_TIMEOUT = 2000
+/** How far timeouts may multiply the attempt timeout. */
+export const ATTEMPT_GROWTH = 8
 export const MAX_ATTEMPTS = 10
 export const MIN_BACKOFF = 200
 export const MAX_BACKOFF = 8000

@@ -29,6 +29,18 @@ export interface Host {
   receive(link: Link, question: Question): void
 }
 
+/** Frames that take turns on a stream. */
+class Queue {
+  length = 0
+  #last = Promise.resolve()
+
+  async add(write: () => Promise<void>): Promise<void> {
+    if (++this.length > limits.MAX_UNSENT_FRAMES) throw new Error('the peer is not reading')
+    await (this.#last = this.#last.then(write))
+    this.length--
+  }
+}
+
 export class Link {
   readonly peer: string
   /** Resolves at the peer's first HELLO, and rejects if the link closes before it. */
@@ -49,16 +61,17 @@ export class Link {
   readonly waiters = new Map<bigint, Waiter>()
 
   readonly #opened = now()
+  readonly liveness = new Liveness(this.#opened)
   readonly #greeting = Promise.withResolvers<void>()
   readonly #closing = Promise.withResolvers<void>()
-  readonly #liveness = new Liveness(this.#opened)
   readonly #reading = new Set<Stream>()
   readonly #ticker = setInterval(() => this.#tick(), TICK)
   readonly #own: Draft<'hello'>
   #control?: Stream
   #bulk?: Stream
-  #bulkQueue = Promise.resolve()
-  #bulkQueued = 0
+  readonly #bulkQueue = new Queue()
+  /** Of the REQUESTs that wait for the control stream. */
+  readonly #controlQueue = new Queue()
 
   constructor(readonly connection: Connection, private readonly host: Host) {
     this.peer = connection.remotePeer.toString()
@@ -103,12 +116,19 @@ export class Link {
   async sendFresh<T extends FrameType>(type: T, header: () => Draft<T> | undefined, body: Uint8Array): Promise<void> {
     const write = (stream?: Stream): void => {
       const draft = this.error ? undefined : header()
-      if (draft) stream?.send(encodeFrame(type, draft, body))
+      if (!draft) return
+      stream?.send(encodeFrame(type, draft, body))
+      if (stream === this.#control) this.liveness.sent(now())
     }
     try {
       if (body.length > limits.MAX_CONTROL_BODY) return await this.#onBulkStream(write)
+      if (type === 'request' && (this.#controlQueue.length > 0 || this.#isBackedUp)) {
+        return await this.#controlQueue.add(async () => {
+          if (this.#isBackedUp) await this.#control?.onDrain()
+          write(this.#control)
+        })
+      }
       write(this.#control)
-      this.#liveness.sent(now())
     } catch (error) {
       this.close(error as Error)
     }
@@ -167,19 +187,21 @@ export class Link {
     this.#read(control).then(() => this.close(new Error('the control stream ended')), (error: Error) => this.close(error))
   }
 
-  async #onBulkStream(write: (stream: Stream) => void): Promise<void> {
-    if (++this.#bulkQueued > limits.MAX_UNSENT_FRAMES) throw new Error('the peer is not reading')
-    await (this.#bulkQueue = this.#bulkQueue.then(async () => {
+  get #isBackedUp(): boolean {
+    return (this.#control?.writeBufferLength ?? 0) >= limits.MAX_CONTROL_BODY
+  }
+
+  #onBulkStream(write: (stream: Stream) => void): Promise<void> {
+    return this.#bulkQueue.add(async () => {
       this.#bulk ??= await this.#open()
       write(this.#bulk)
       await this.#bulk.onDrain()
-      this.#bulkQueued--
-    }))
+    })
   }
 
   async *#pieces(stream: Stream): AsyncGenerator<Uint8Array> {
     for await (const piece of stream) {
-      this.#liveness.heard(now())
+      this.liveness.heard(now())
       this.#reading.add(stream)
       if (stream !== this.#control) this.progressAt = now()
       yield piece.subarray()
@@ -208,6 +230,7 @@ export class Link {
       case 'pong':
         this.stamp = frame.stamp
         if (frame.nonce === 0n) this.progressAt = frame.at
+        else this.liveness.sample(Math.max(this.age(frame.nonce - 1n, frame.at), 0))
         return
       case 'accepted':
       case 'chunk':
@@ -217,7 +240,7 @@ export class Link {
       default:
         this.host.receive(this, frame)
     }
-    if (this.#liveness.tookIn(now())) this.#reassure()
+    if (this.liveness.tookIn(now())) this.#reassure()
   }
 
   /** Speaks up, because the peer's PINGs may be stuck behind what it is sending (P4). */
@@ -229,6 +252,8 @@ export class Link {
     must(hello.version === 1, `the peer speaks version ${hello.version}, not 1`)
     must(hello.requires.length === 0, `the peer requires features that this node lacks: ${hello.requires.join(', ')}`)
     must(hello.ledger === (this.hello ?? hello).ledger, 'the ledger changed on a link')
+    // It answers the stream that this side opened, so it took a round trip.
+    if (!this.hello && this.connection.direction === 'outbound') this.liveness.sample(now() - this.#opened)
     this.hello = hello
     this.stamp = hello.stamp
     this.#greeting.resolve()
@@ -244,12 +269,13 @@ export class Link {
 
   #tick(): void {
     if (!this.hello) {
-      if (now() - this.#opened > limits.CONNECT_TIMEOUT) this.close(new Error('the peer sent no HELLO'))
+      const isStranger = this.connection.direction === 'inbound' && !this.#own.trusted
+      if (now() - this.#opened > (isStranger ? limits.STRANGER_SETUP_TIMEOUT : limits.SETUP_TIMEOUT)) this.close(new Error('the peer sent no HELLO'))
       return
     }
-    const verdict = this.#liveness.check(now(), this.waiters.size > 0, this.#reading.size > 0)
+    const verdict = this.liveness.check(now(), this.waiters.size > 0, this.#reading.size > 0)
     if (verdict === 'ping') this.ping()
     if (verdict === 'pong') this.#reassure()
-    if (verdict === 'dead') this.close(new Error(`the peer was silent for ${limits.DEAD_AFTER} ms`))
+    if (verdict === 'dead') this.close(new Error(`the peer was silent for ${Math.round(this.liveness.silenceLimit(now()))} ms`))
   }
 }

@@ -1,6 +1,6 @@
-import { DEAD_AFTER, IDLE_PROBE, PROBE_AFTER } from './limits.js'
+import { DEAD_AFTER, IDLE_PROBE, MAX_SILENCE, PROBE_AFTER, RAISED_HALF_LIFE } from './limits.js'
 
-/** Decides when a link is probed or given up (P3, P4). It has no clock and does no I/O. */
+/** Decides when a link is probed or given up (P3, P4, C4). It has no clock and does no I/O. */
 export class Liveness {
   #silentSince = 0
   #heard = 0
@@ -8,9 +8,37 @@ export class Liveness {
   #tookIn = -Infinity
   #probed: number
   #checked: number
+  #srtt?: number
+  #rttvar = 0
+  #raised = { limit: 0, at: 0 }
+  /** The limit by which the link was judged dead, if it was. */
+  #verdict?: number
 
   constructor(at: number) {
     this.#probed = this.#checked = this.#silentSince = at
+  }
+
+  /** Takes in a round trip, as in RFC 6298. */
+  sample(rtt: number): void {
+    this.#rttvar = this.#srtt === undefined ? rtt / 2 : 0.75 * this.#rttvar + 0.25 * Math.abs(this.#srtt - rtt)
+    this.#srtt = 0.875 * (this.#srtt ?? rtt) + 0.125 * rtt
+  }
+
+  /** Learns from the previous link to the same process, whose verdict may have been false. */
+  inherit(earlier: Liveness, at: number): void {
+    const verdict = at - earlier.#heard <= MAX_SILENCE ? earlier.#verdict : undefined
+    this.#raised = verdict ? { limit: Math.min(2 * verdict, MAX_SILENCE), at } : earlier.#raised
+  }
+
+  silenceLimit(at: number): number {
+    const measured = PROBE_AFTER + 3 * (this.#srtt ?? 0) + 4 * this.#rttvar
+    const raised = this.#raised.limit / 2 ** Math.floor((at - this.#raised.at) / RAISED_HALF_LIFE)
+    return Math.min(Math.max(DEAD_AFTER, measured, raised), MAX_SILENCE)
+  }
+
+  /** This outlasts the silence limit, so no attempt times out while a probe is overdue. */
+  attemptTimeout(at: number): number {
+    return Math.max(Math.min(2 * ((this.#srtt ?? 0) + 4 * this.#rttvar), MAX_SILENCE), this.silenceLimit(at) + PROBE_AFTER)
   }
 
   heard(at: number): void {
@@ -36,7 +64,11 @@ export class Liveness {
     this.#checked = at
 
     const silence = at - this.#silentSince
-    if (silence >= DEAD_AFTER) return 'dead'
+    const limit = this.silenceLimit(at)
+    if (silence >= limit) {
+      this.#verdict = limit
+      return 'dead'
+    }
     // The slow probe goes out on a busy link too, where it keeps both sides' stamps fresh.
     if (at - this.#probed >= (silence >= PROBE_AFTER ? PROBE_AFTER : IDLE_PROBE)) {
       this.#probed = at

@@ -5,8 +5,9 @@ import type { Connection, Libp2p, PrivateKey } from '@libp2p/interface'
 import { peerIdFromString } from '@libp2p/peer-id'
 import { multiaddr } from '@multiformats/multiaddr'
 import { createLibp2p } from 'libp2p'
+import { Dialler } from './dialler.js'
 import { messageOf, WilcoError } from './errors.js'
-import { CONNECT_TIMEOUT, MAX_CONNECTIONS, MAX_STREAMS } from './limits.js'
+import { MAX_CONNECTIONS, MAX_SILENCE, MAX_STREAMS, SETUP_TIMEOUT } from './limits.js'
 import { Link, PROTOCOL, type Host } from './link.js'
 
 /** Checks a multiaddr that ends in a peer ID, and returns its canonical form. */
@@ -25,7 +26,7 @@ export function parseAddress(to: string): string {
 
 export class Network {
   readonly #links = new Map<Connection, Link>()
-  readonly #dials = new Map<string, Promise<Link>>()
+  readonly #diallers = new Map<string, Dialler>()
   #closing?: Error
 
   private constructor(readonly libp2p: Libp2p, private readonly host: Host) {}
@@ -35,10 +36,15 @@ export class Network {
       start: false,
       privateKey,
       addresses: { listen },
-      transports: [quic({ handshakeTimeout: CONNECT_TIMEOUT })],
+      transports: [quic({ handshakeTimeout: MAX_SILENCE, maxIdleTimeout: MAX_SILENCE })],
       connectionMonitor: { enabled: false }, // Links probe for themselves.
       connectionManager: {
+        dialTimeout: SETUP_TIMEOUT,
+        addressDialTimeout: SETUP_TIMEOUT,
+        outboundStreamProtocolNegotiationTimeout: SETUP_TIMEOUT,
         maxConnections: MAX_CONNECTIONS,
+        maxParallelDials: MAX_CONNECTIONS,
+        maxDialQueueLength: MAX_CONNECTIONS,
         maxIncomingPendingConnections: MAX_CONNECTIONS,
         inboundConnectionThreshold: MAX_CONNECTIONS, // By default one host may connect only 5 times a second.
       },
@@ -52,15 +58,11 @@ export class Network {
     return network
   }
 
-  /** Returns the link to an address. Calls that need one at the same time share a dial. */
   connect(address: string): Promise<Link> {
-    const dial = this.#dials.get(address)
-    if (dial) return dial
-    const fresh = this.#dial(address)
-    this.#dials.set(address, fresh)
-    const remove = (): boolean => this.#dials.delete(address)
-    void fresh.then((link) => link.closed).then(remove, remove)
-    return fresh
+    return this.#diallers.getOrInsertComputed(address, () => {
+      for (const [other, dialler] of this.#diallers) if (dialler.expired) this.#diallers.delete(other)
+      return new Dialler(() => this.#dial(address))
+    }).connect()
   }
 
   async close(): Promise<void> {

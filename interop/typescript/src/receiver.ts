@@ -1,10 +1,11 @@
 /** Answers questions from the ledger, and starts handlers: the state table of §5. */
 
+import { randomInt } from 'node:crypto'
 import type { Operation } from './api.js'
-import { clip, type Code } from './errors.js'
+import { clip, type Code, type Ran } from './errors.js'
 import { EMPTY, type Frame } from './frames.js'
-import type { Draft } from './headers.js'
-import { fingerprint, Kind } from './ids.js'
+import type { Content, Draft } from './headers.js'
+import { contentOf, Kind, unpack } from './ids.js'
 import { Ledger } from './ledger.js'
 import { ACCEPT_AFTER, KEY_RETENTION, MAX_META, MAX_PATH } from './limits.js'
 import type { Host, Link, Question } from './link.js'
@@ -19,7 +20,8 @@ export interface Settings extends Surroundings {
   readonly grace: number
 }
 
-type Refusal = readonly [code: Code, message: string]
+/** Without `ran`, R19 decides it. */
+type Refusal = readonly [code: Code, message: string, ran?: Ran]
 const FULL: Refusal = ['busy', 'the ledger is full']
 const NOT_FOUND: Refusal = ['not_found', 'there is no record of this request']
 
@@ -31,9 +33,17 @@ function vet({ path, meta, hops }: Frame<'request'>): Refusal | undefined {
   return hops === 0 ? ['hop_limit', 'the chain of calls is too long'] : undefined
 }
 
+/** Why a question is about another request than the record's (R4). */
+function compare(recorded: Content, asked: Content): Refusal | undefined {
+  const differs = (part: keyof Content): boolean => Boolean(recorded[part] && asked[part] && recorded[part] !== asked[part])
+  if (differs('body')) return ['conflict', 'this ID or key was used with another operation or body']
+  return differs('meta') ? ['conflict', 'this key was used with other metadata', 'unknown'] : undefined
+}
+
 export class Receiver implements Host {
   readonly maxBody: number
   readonly #ledger: Ledger
+  readonly #liveness = { instance: BigInt(randomInt(1, 2 ** 32)) }
 
   constructor(private readonly settings: Settings) {
     this.maxBody = settings.maxBody
@@ -46,7 +56,7 @@ export class Receiver implements Host {
     if (ops.size === 0) return hello
     const trusted = this.#trusts(peer)
     const granted = [...(trusted ? ops : [])].map(([name, op]) => ({ name, timeout: wholeMs(op.timeoutMs ?? 0), idempotent: op.idempotent }))
-    return { ...hello, ledger: this.#ledger.id, retention: { grace, keys: KEY_RETENTION }, trusted, ops: granted }
+    return { ...hello, ledger: this.#ledger.id, liveness: this.#liveness, retention: { grace, keys: KEY_RETENTION }, trusted, ops: granted }
   }
 
   receive(link: Link, frame: Question): void {
@@ -65,12 +75,12 @@ export class Receiver implements Host {
       return refuse(follower, { code: 'ledger_changed', ran: 'unknown', message: 'the ledger that was addressed is lost' })
     }
     const refusal = isRequest ? this.#request(follower, frame, record)
-      : frame.type === 'attach' ? this.#attach(follower, frame, record)
-      : this.#cancel(follower, frame, record)
+      : compare(record?.content ?? {}, frame.content) ??
+        (frame.type === 'attach' ? this.#attach(follower, frame, record) : this.#cancel(follower, frame, record))
     if (!refusal) return
-    const [code, message] = refusal
-    const mayHaveRun = isRequest ? isKeyed && record && code !== 'conflict' : code === 'busy' // R19, R15
-    refuse(follower, { code, message, ran: mayHaveRun ? 'unknown' : 'no' })
+    const [code, message, ran] = refusal
+    const mayHaveRun = isRequest ? isKeyed && record && code !== 'conflict' : code !== 'not_found' // R19, R4, R15
+    refuse(follower, { code, message, ran: ran ?? (mayHaveRun ? 'unknown' : 'no') })
   }
 
   close(): void {
@@ -93,15 +103,16 @@ export class Receiver implements Host {
     const op = this.settings.ops.get(request.op)
     if (!op) return ['unknown_operation', clip(`there is no operation ${JSON.stringify(request.op)}`)]
 
-    const print = fingerprint(request.op, request.body)
+    const content = contentOf(request, request.body)
     const deadline = request.at + wholeMs(request.remaining)
     if (known) {
-      if ((known.fingerprint ?? print) !== print) return ['conflict', 'this ID or key was used with another operation or body']
+      const conflict = compare(known.content, content)
+      if (conflict) return conflict
       this.#ledger.retain(known, deadline)
       return known.answer(follower)
     }
     if (deadline <= now()) return ['deadline', 'the deadline passed before the start']
-    const record = new RequestRecord(link.peer, request.id, request.kind, print)
+    const record = new RequestRecord(link.peer, request.id, request.kind, content)
     if (!this.#ledger.claim(record, request.body.length)) return FULL
     record.answer(follower, true)
     const slow = setTimeout(() => record.accept(follower), ACCEPT_AFTER)
@@ -131,7 +142,7 @@ export class Receiver implements Host {
 
   #forget(peer: string, frame: Frame<'forget'>): void {
     for (const how of ['bury', 'drop'] as const) {
-      for (const id of frame[how].match(/.{32}/g) ?? []) {
+      for (const id of unpack(frame[how])) {
         const record = this.#ledger.get(peer, id)
         if (!record?.outcome || record.kind === Kind.key) continue
         record.bury()

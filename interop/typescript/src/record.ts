@@ -2,7 +2,7 @@
 
 import { WilcoError } from './errors.js'
 import { EMPTY } from './frames.js'
-import type { Fault } from './headers.js'
+import type { Content, Fault } from './headers.js'
 import { MAX_CONTROL_BODY } from './limits.js'
 import type { Link } from './link.js'
 import type { Outbox } from './outbox.js'
@@ -43,8 +43,8 @@ export class RequestRecord {
   /** Writes that are held back. */
   readonly #held: (() => void)[] = []
 
-  /** The fingerprint is absent if a CANCEL made the record (R4). */
-  constructor(readonly peer: string, readonly id: string, readonly kind: number, readonly fingerprint?: string) {}
+  /** The content is empty if a CANCEL made the record (R4). */
+  constructor(readonly peer: string, readonly id: string, readonly kind: number, readonly content: Content = {}) {}
 
   /** Follows the run, or replays its result. `quiet` holds back the ACCEPTED (R11). */
   answer(follower: Follower, quiet = false): void {

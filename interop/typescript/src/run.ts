@@ -1,12 +1,13 @@
-/** One start of a handler: its deadline, its chunks, and what its end means (R7, R10, R16, R21). */
+/** One start of a handler: its deadline, its chunks, and what its end means (R7, R10, R16, R19, R21). */
 
 import type { Body, Calls, Handler, Parent } from './api.js'
 import { clip, Failure, TryLater, WilcoError } from './errors.js'
 import { EMPTY, type Frame } from './frames.js'
 import type { Fault } from './headers.js'
-import { Kind } from './ids.js'
+import { globalId, Kind } from './ids.js'
 import { Outbox } from './outbox.js'
 import type { Outcome, RequestRecord } from './record.js'
+import { Steps } from './steps.js'
 import { Alarm, now, wholeMs } from './time.js'
 
 /** What a run needs of its node. */
@@ -22,18 +23,20 @@ export async function run(handler: Handler, request: Frame<'request'>, record: R
   const { peer } = record
   const { signal } = (record.running = new AbortController())
   const outbox = (record.outbox = new Outbox(record.kind === Kind.call ? 0 : node.maxBody))
+  const steps = new Steps(request.elsewhere)
   const expiry = new Alarm()
   expiry.set(deadline, () => record.stop('deadline', 'the deadline passed'))
   try {
     const reply = await handler({
-      ...node.calls({ peer, header: request, deadline, signal }),
+      ...node.calls({ peer, header: request, deadline, signal, steps }),
       id, op, peer, hops, traceparent, meta, body, signal,
+      globalId: globalId(peer, id),
       remainingMs: () => Math.max(Math.floor(deadline - now()), 0),
       write: async (chunk) => record.write(copy(chunk, node.maxBody)),
     })
     return { body: copy(reply ?? '', node.maxBody) }
   } catch (thrown) {
-    const fault = judge(thrown, signal, outbox.count > 0)
+    const fault = judge(thrown, signal, outbox.count > 0, steps)
     if (fault.code === 'panic') queueMicrotask(() => node.onPanic(thrown))
     return { body: EMPTY, fault }
   } finally {
@@ -48,7 +51,7 @@ function copy(body: Body, limit: number): Buffer {
   return Buffer.from(body)
 }
 
-function judge(thrown: unknown, signal: AbortSignal, hasStreamed: boolean): Fault {
+function judge(thrown: unknown, signal: AbortSignal, hasStreamed: boolean, steps: Steps): Fault {
   const ran = 'yes'
   if (signal.aborted) {
     const { code, message } = signal.reason as WilcoError
@@ -56,7 +59,7 @@ function judge(thrown: unknown, signal: AbortSignal, hasStreamed: boolean): Faul
   }
   if (thrown instanceof TryLater) {
     if (hasStreamed) return { code: 'failed', ran, message: 'the handler gave up after part of its reply' }
-    return { code: 'busy', ran: 'no', message: thrown.message, retry_after: wholeMs(thrown.retryAfterMs) }
+    return { code: 'busy', ran: steps.begun ? 'unknown' : 'no', message: thrown.message, retry_after: wholeMs(thrown.retryAfterMs) }
   }
   if (thrown instanceof Failure) return { code: thrown.code, ran, message: clip(thrown.message) }
   if (thrown instanceof WilcoError) {

@@ -5,13 +5,15 @@ import { test, type TestContext } from 'node:test'
 import { setImmediate as turn } from 'node:timers/promises'
 import { Call } from '../src/call.js'
 import type { Code, Ran, WilcoError } from '../src/errors.js'
-import { Kind, randomId } from '../src/ids.js'
-import { ATTEMPT_TIMEOUT, MAX_ATTEMPTS, MAX_BACKOFF, MiB, MIN_BACKOFF } from '../src/limits.js'
+import type { Draft } from '../src/headers.js'
+import { contentOf, Kind, randomId } from '../src/ids.js'
+import { ATTEMPT_GROWTH, MAX_ATTEMPTS, MAX_BACKOFF, MiB, MIN_BACKOFF } from '../src/limits.js'
 import type { Answer } from '../src/link.js'
 import type { Network } from '../src/network.js'
 
+const ATTEMPT_TIMEOUT = 2000
 /** Longer than any wait between questions. */
-const PAUSE = MAX_BACKOFF + ATTEMPT_TIMEOUT
+const PAUSE = MAX_BACKOFF + ATTEMPT_GROWTH * ATTEMPT_TIMEOUT
 const STEP = 50
 
 /** The receiver of one call, played by the test. */
@@ -19,16 +21,21 @@ class Peer {
   readonly cancel = new AbortController()
   /** The whole reply, or the error's code and `ran`. */
   readonly outcome: Promise<string>
-  readonly #id = randomId()
+  readonly id = randomId()
+  /** The newest question's header. */
+  header: Draft<'attach'> = {}
+  /** For the next link's HELLO. */
+  idempotent = true
+  former = ''
   readonly #questions: string[] = []
   readonly #call: Call
-  #ledger = randomId()
+  ledger = randomId()
 
   constructor(private readonly t: TestContext, kind: number) {
     t.mock.timers.enable({ apis: ['setTimeout', 'Date'] })
     t.mock.method(performance, 'now', () => Date.now())
     t.mock.method(Math, 'random', () => 1) // Every back-off is the longest.
-    const request = { id: this.#id, asker: 1n, op: 'op', kind }
+    const request = { id: this.id, asker: 1n, op: 'op', kind }
     const plan = { address: '', request, body: Buffer.alloc(0), signal: this.cancel.signal, maxUnread: MiB }
     const network = { connect: () => Promise.resolve(this.#link()) }
     this.#call = new Call(plan, network as unknown as Network, () => undefined)
@@ -42,12 +49,15 @@ class Peer {
   }
 
   #link(): object {
-    const send = (type: string, header?: { next?: number }): void => {
-      if (header && type !== 'ack' && type !== 'forget') this.#questions.push(`${type} ${header.next ?? ''}`.trim())
+    const send = (type: string, header?: Draft<'attach'>): void => {
+      if (!header || type === 'ack' || type === 'forget') return
+      this.header = header
+      this.#questions.push(`${type} ${header.next ?? ''}`.trim())
     }
     const sendFresh = (type: string, header: () => object | undefined): void => send(type, header())
-    const hello = { ledger: this.#ledger, ops: [{ name: 'op', idempotent: true }] }
-    return { hello, maxBody: MiB, progressAt: 0, waiters: new Map(), send, sendFresh }
+    const hello = { ledger: this.ledger, former: this.former, ops: [{ name: 'op', idempotent: this.idempotent }] }
+    const liveness = { attemptTimeout: () => ATTEMPT_TIMEOUT }
+    return { hello, liveness, maxBody: MiB, progressAt: 0, waiters: new Map(), send, sendFresh }
   }
 
   /** Lets time pass until the next question, and returns it, if one comes. */
@@ -68,8 +78,8 @@ class Peer {
     assert.equal(await Promise.race([this.outcome, turn('still waiting')]), outcome)
   }
 
-  cut(ledger = this.#ledger): void {
-    this.#ledger = ledger
+  cut(ledger = this.ledger): void {
+    this.ledger = ledger
     this.#call.lost(new Error('cut by the test'))
   }
 
@@ -90,7 +100,7 @@ class Peer {
   }
 
   #answer(fields: object, body = ''): void {
-    this.#call.answered({ id: this.#id, body: Buffer.from(body), ...fields } as Answer)
+    this.#call.answered({ id: this.id, body: Buffer.from(body), ...fields } as Answer)
   }
 }
 
@@ -101,7 +111,9 @@ async function call(t: TestContext, attempts = 1, kind: number = Kind.call): Pro
   return peer
 }
 
-const backingOff = (peer: Peer): Promise<void> => peer.asked(undefined, ATTEMPT_TIMEOUT + MIN_BACKOFF / 2)
+/** Lets an attempt time out, when that many have before it. */
+const backingOff = (peer: Peer, timeouts = 0): Promise<void> =>
+  peer.asked(undefined, Math.min(2 ** timeouts, ATTEMPT_GROWTH) * ATTEMPT_TIMEOUT + MIN_BACKOFF / 2)
 
 test("an earlier attempt that took the latest's place is retried", async (t) => {
   const peer = await call(t, 2)
@@ -130,7 +142,7 @@ test('an acceptance ends the back-off', async (t) => {
 
 test("an earlier attempt's refusal lengthens the back-off", async (t) => {
   const peer = await call(t, 2)
-  await backingOff(peer)
+  await backingOff(peer, 1)
   peer.fault(1, 'busy', 'no', 5000)
   await peer.asked(undefined, 4900)
   await peer.asked('request')
@@ -139,7 +151,7 @@ test("an earlier attempt's refusal lengthens the back-off", async (t) => {
 test('an attempt that is refused late counts once', async (t) => {
   const peer = await call(t)
   for (let attempt = 1; attempt < MAX_ATTEMPTS; attempt++) {
-    await backingOff(peer)
+    await backingOff(peer, attempt - 1)
     peer.fault(attempt, 'busy')
     await peer.asked('request')
   }
@@ -251,4 +263,66 @@ test('a repeated refusal is not the last', async (t) => {
   peer.fault(1, 'busy')
   peer.cancel.abort()
   await peer.ends('cancelled, ran unknown')
+})
+
+for (const [kind, ran] of [[Kind.call, 'no'], [Kind.key, 'unknown']] as const) {
+  test(`a call of kind ${kind} that ends while it waits after a refusal is ran ${ran}`, async (t) => {
+    const peer = await call(t, 1, kind)
+    peer.fault(1, 'busy', 'no', 5000)
+    await peer.asked(undefined, 1000)
+    peer.cancel.abort()
+    await peer.ends(`cancelled, ran ${ran}`)
+  })
+}
+
+test('a call gives up at once if retry_after outlasts it, when no attempt is unanswered', async (t) => {
+  const peer = await call(t, 2, Kind.key)
+  peer.fault(2, 'busy', 'no', 3_600_000)
+  await peer.ends('still waiting')
+  peer.fault(1, 'busy')
+  await peer.ends('busy, ran no')
+})
+
+test('a call moves to a new ledger only if each attempt that may have run was idempotent', async (t) => {
+  const peer = await call(t)
+  for (const idempotent of [false, true]) {
+    peer.idempotent = idempotent
+    peer.cut()
+    await peer.asked('request')
+  }
+  peer.cut(randomId())
+  await peer.asked(undefined)
+  await peer.ends('ledger_changed, ran unknown')
+})
+
+test('a call follows its stream to a renewed ledger, under the old ID', async (t) => {
+  const peer = await call(t)
+  const old = peer.ledger
+  peer.chunk(0, 'a')
+  peer.former = randomId() + old
+  peer.cut(randomId())
+  await peer.asked('attach 1')
+  assert.equal(peer.header.ledger, old)
+  peer.reply('b', 1)
+  await peer.ends('ab')
+})
+
+test("a key's ATTACH and CANCEL give its content", async (t) => {
+  const peer = await call(t, 1, Kind.key)
+  const content = contentOf({ id: peer.id, op: 'op', kind: Kind.key }, Buffer.alloc(0))
+  peer.accept()
+  peer.cut()
+  await peer.asked('attach 0')
+  assert.deepEqual(peer.header.content, content)
+  peer.cancel.abort()
+  await peer.asked('cancel')
+  assert.deepEqual(peer.header.content, content)
+})
+
+test('no later refusal takes back a key\'s "try later" that may have run', async (t) => {
+  const peer = await call(t, 1, Kind.key)
+  peer.fault(1, 'busy', 'unknown')
+  await peer.asked('request')
+  peer.fault(2, 'denied')
+  await peer.ends('denied, ran unknown')
 })

@@ -128,6 +128,18 @@ test('a chain carries one deadline, trace and cancel', async (t) => {
   assert.equal((request.signal.reason as Error).message, 'enough')
 })
 
+test('of several calls with one step name at once, one succeeds', async (t) => {
+  let charges = 0
+  const first = await start(t)
+  const pay = async ({ call, body }: Request): Promise<string> => {
+    const outcomes = [1, 2, 3].map(() => call(String(body), 'charge', '', { step: 'pay' }).then(String, (error: WilcoError) => `${error.code} ${error.ran}`))
+    return (await Promise.all(outcomes)).join()
+  }
+  const middle = await start(t, { listen, allow: [first.peer], ops: { pay } })
+  const last = await start(t, { listen, allow: [middle.peer], ops: { charge: () => String(++charges) } })
+  assert.equal(String(await first.call(middle.to, 'pay', last.to)), '1,conflict yes,conflict yes')
+})
+
 test('a full ledger refuses new work, keeps room for another peer, and still replays', async (t) => {
   const [greedy, other] = [await start(t), await start(t)]
   const { to } = await start(t, { listen, allow: [greedy.peer, other.peer], maxRecords: 5, ops: { echo: ({ body }) => body } })

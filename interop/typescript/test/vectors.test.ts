@@ -5,7 +5,7 @@ import { test } from 'node:test'
 import { generateKeyPairFromSeed } from '@libp2p/crypto/keys'
 import { encodeFrame, readFrames, type Frame } from '../src/frames.js'
 import { HEADERS } from '../src/headers.js'
-import { childTrace, fingerprint, keyId, stepId } from '../src/ids.js'
+import { childTrace, fingerprint, globalId, keyId, metaFingerprint, stepId } from '../src/ids.js'
 import { createNode } from '../src/index.js'
 import { DEFAULT_BODY } from '../src/limits.js'
 
@@ -67,6 +67,10 @@ test('keys, steps and fingerprints hash as the spec says', () => {
   for (const v of vectors<Record<'op' | 'body' | 'fingerprint', string>>('hashes', 'fingerprints')) {
     assert.equal(fingerprint(v.op, Buffer.from(v.body, 'hex')), v.fingerprint)
   }
+  for (const v of vectors<{ id: string; meta: Record<string, string>; fingerprint: string }>('hashes', 'metadata')) {
+    assert.equal(metaFingerprint(v.id, v.meta), v.fingerprint)
+  }
+  for (const v of vectors<Record<'caller' | 'id' | 'global', string>>('hashes', 'global_ids')) assert.equal(globalId(v.caller, v.id), v.global)
 })
 
 test('a seed gives the peer ID that the spec says', async () => {
