@@ -6,9 +6,11 @@ import (
 	"os"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/wilco-p2p/wilco/interop/internal/conform"
 	"github.com/wilco-p2p/wilco/interop/internal/gotestee"
+	"github.com/wilco-p2p/wilco/interop/internal/testee"
 )
 
 var testees = map[string][]string{
@@ -45,6 +47,32 @@ func TestEveryPairOfLanguagesSurvivesACut(t *testing.T) {
 			})
 		}
 		pairs.Wait()
+	}
+}
+
+func TestEveryPairOfLanguagesCallsOverARoundTripOfThreeSeconds(t *testing.T) {
+	t.Parallel()
+	callers, allow := map[string]peer{}, []string{}
+	for language, command := range testees {
+		callers[language] = start(t, command)
+		allow = append(allow, callers[language].Peer)
+	}
+	var pairs sync.WaitGroup
+	defer pairs.Wait()
+	for to, command := range testees {
+		receiver := start(t, command, allow...)
+		for from, caller := range callers {
+			pairs.Go(func() {
+				t.Run(from+" calls "+to, func(t *testing.T) {
+					caller, path := peer{caller.Process, t}, newProxy(t, receiver.Process, 1500*time.Millisecond)
+					for _, id := range []string{to + " at first", to + " with loss"} {
+						caller.call(testee.Command{ID: id, To: path.addr, Op: "echo", Body: []byte(id)})
+						caller.expectData(id, []byte(id))
+						path.lossy.Store(true)
+					}
+				})
+			})
+		}
 	}
 }
 

@@ -1,12 +1,14 @@
 package interop
 
 import (
+	"bytes"
 	"errors"
 	"net"
 	"net/netip"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/wilco-p2p/wilco/interop/internal/plain"
 	"github.com/wilco-p2p/wilco/interop/internal/testee"
@@ -16,21 +18,25 @@ import (
 type proxy struct {
 	addr string
 	cut  atomic.Bool
+	// lossy drops one packet in ten.
+	lossy atomic.Bool
+	delay time.Duration // each way
 	// redialled gets a value when the cut swallows the start of a new connection.
 	redialled chan struct{}
 
-	front  *net.UDPConn
-	target *net.UDPAddr
-	tasks  sync.WaitGroup
+	front   *net.UDPConn
+	target  *net.UDPAddr
+	packets atomic.Int64 // since it became lossy
+	tasks   sync.WaitGroup
 }
 
-func newProxy(t *testing.T, to *testee.Process) *proxy {
+func newProxy(t *testing.T, to *testee.Process, delay time.Duration) *proxy {
 	t.Helper()
 	target, err := plain.ParseAddress(to.Addr)
 	must(t, err)
 	front, err := plain.Listen()
 	must(t, err)
-	p := &proxy{addr: plain.Address(front, to.Peer), redialled: make(chan struct{}, 1), front: front, target: target}
+	p := &proxy{addr: plain.Address(front, to.Peer), redialled: make(chan struct{}, 1), delay: delay, front: front, target: target}
 	p.tasks.Go(func() { p.serve(t) })
 	t.Cleanup(func() {
 		front.Close()
@@ -51,14 +57,22 @@ func (p *proxy) serve(t *testing.T) {
 			}
 			sockets[client] = back
 			p.tasks.Go(func() {
-				p.pump(back, func(packet []byte, _ netip.AddrPort) { _, _ = p.front.WriteToUDPAddrPort(packet, client) })
+				p.pump(back, func(packet []byte, _ netip.AddrPort) { p.send(p.front, packet, net.UDPAddrFromAddrPort(client)) })
 			})
 		}
-		_, _ = sockets[client].WriteToUDP(packet, p.target) // UDP may lose it anyway.
+		p.send(sockets[client], packet, p.target)
 	})
 	for _, back := range sockets {
 		back.Close()
 	}
+}
+
+func (p *proxy) send(from *net.UDPConn, packet []byte, to *net.UDPAddr) {
+	if p.lossy.Load() && p.packets.Add(1)%10 == 0 {
+		return
+	}
+	packet = bytes.Clone(packet)
+	time.AfterFunc(p.delay, func() { _, _ = from.WriteToUDP(packet, to) }) // UDP may lose it anyway.
 }
 
 func (p *proxy) pump(from *net.UDPConn, forward func([]byte, netip.AddrPort)) {

@@ -13,7 +13,7 @@ import (
 	"github.com/wilco-p2p/wilco/interop/internal/testee"
 )
 
-const patience = 30 * time.Second
+const patience = time.Minute
 
 func TestMain(m *testing.M) {
 	gotestee.MainIfChild()
@@ -35,7 +35,7 @@ func TestAChainOfGoNodesSharesDeadlineTraceAndCancel(t *testing.T) {
 func testCut(t *testing.T, callerCommand, receiverCommand []string) {
 	caller := start(t, callerCommand)
 	receiver := start(t, receiverCommand, caller.Peer)
-	path := newProxy(t, receiver.Process)
+	path := newProxy(t, receiver.Process, 0)
 	large := bytes.Repeat([]byte("wilco\x00\xff"), 20_000)
 
 	caller.call(testee.Command{ID: "plain", To: path.addr, Op: "block", Body: large})

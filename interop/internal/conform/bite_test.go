@@ -1,6 +1,7 @@
 package conform
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -42,6 +43,16 @@ var mutants = []struct {
 	{"keeps no time back from a child", []string{"out REQUEST | remaining=49000"}, "a child inherits", "got remaining"},
 	{"starts a new trace", []string{"out REQUEST | traceparent="}, "a child inherits", "got traceparent"},
 	{"answers no PING", []string{"out PONG |"}, "a stalled body", "await PONG nonce=7: it did not come"},
+	{"ignores a key's metadata", []string{"in REQUEST | kind=0"}, "a key with other metadata", "ran=unknown asker=2: it did not come"},
+	{"says that other metadata did not run", []string{"out RESULT code=conflict | ran=no"}, "a key with other metadata", "got ran"},
+	{"compares every header", []string{`in REQUEST meta~date:2 | meta={"date":"2"}`}, "compares only the credentials", "replayed=true: got code"},
+	{"compares no header", []string{`in REQUEST | meta={"http.authorization":"a"}`}, "compares only the credentials", "ran=unknown: got code"},
+	{"cancels another's run", []string{"in CANCEL | content.meta="}, "with other content", "asker=3: got"},
+	{"replays to any ATTACH", []string{"in ATTACH | content.meta="}, "the record's own content", "body=: got code"},
+	{"repeats a step's name", []string{"out done code=conflict | code= ran="}, "succeeds once in a run", "got code"},
+	{"says no of a step's conflict", []string{"out done code=conflict | ran=no"}, "a step's conflict", "got ran"},
+	{"ignores elsewhere", []string{"in REQUEST | elsewhere=false"}, "may have started elsewhere", "op=charge: it came"},
+	{"forgets its steps when it says try later", []string{"out RESULT code=busy | ran=no"}, "after a step", "got ran"},
 
 	// Callers.
 	{"retries under a new ID", []string{"out REQUEST attempt=2 | id=" + otherID}, "sends again when the link is lost", "id!=$x: it came"},
@@ -56,6 +67,14 @@ var mutants = []struct {
 	{"acknowledges what is unread", []string{"in call | pause=false"}, "acknowledges what was read", "it came"},
 	{"drops a record that a duplicate may reach", []string{"out FORGET bury=$x | drop=$x bury="}, "that it sent twice", "it came"},
 	{"ignores the body limit", []string{"in HELLO | limits.body=0"}, "at the receiver's limit", "ran=no: it did not come"},
+	{"gives another's content", []string{"out CANCEL | content.meta=32*ab"}, "no other content", "it came"},
+	{"stamps a REQUEST when it queues", []string{"out REQUEST stamp=$first | hops=16", "out REQUEST | stamp=$first"}, "a small REQUEST", "stamp=77 remaining<59001: it did not come"},
+	{"times a REQUEST when it queues", []string{"out REQUEST | remaining=60000"}, "a large REQUEST", "stamp=77 remaining<59001: it did not come"},
+	{"sends a call that is over", []string{"out REQUEST op=work | op=brief"}, "a large REQUEST", "op=brief: it came"},
+	{"goes by the first HELLO's idempotence", []string{`in HELLO | ops=[{"name":"work","idempotent":true}]`}, "that each attempt went to", "ran=unknown: it did not come"},
+	{"moves to a renewed ledger", []string{"out REQUEST attempt=2 | ledger=$renewed", "in HELLO former!= ledger=$renewed | version=1"}, "renewed ledger's new ID", "it came"},
+	{"trusts an old refusal of a key", []string{"out done ran=unknown | ran=no"}, "of a key after a wait", "got ran"},
+	{"goes by a key's last refusal alone", []string{"in RESULT code=busy | ran=no"}, `of a key after a "try later"`, "got ran"},
 	{"makes up stamps", []string{"out REQUEST | stamp=3"}, "makes a call", "P5"},
 }
 
@@ -100,11 +119,7 @@ func TestTheRunnerCatchesBrokenPeers(t *testing.T) {
 	for _, m := range mutants {
 		running.Go(func() error {
 			t.Run(m.flaw, func(t *testing.T) {
-				i := slices.IndexFunc(all, func(c *Case) bool { return strings.Contains(c.String(), m.inCase) })
-				if i < 0 {
-					t.Fatalf("there is no case %q", m.inCase)
-				}
-				r := Result{Case: all[i]}
+				r := Result{Case: findCase(t, all, m.inCase)}
 				for try := range 3 { // A busy machine can fail it for another reason, or delay the flaw.
 					runner := Runner{
 						Command: gotestee.Command(), Stderr: os.Stderr, tamper: rewriter(t, m.rewrites),
@@ -125,4 +140,33 @@ func TestTheRunnerCatchesBrokenPeers(t *testing.T) {
 	if err := running.Wait(); err != nil {
 		t.Error(err)
 	}
+}
+
+// No rewrite of frames can fix the Go node's silence limit. But if the path grows
+// long only once a call waits, the node has just the limit of a peer that never measures.
+func TestTheRunnerCatchesAFixedSilenceLimit(t *testing.T) {
+	t.Parallel()
+	c := findCase(t, mustCases(t), "whose round trip is")
+	lag, rest := c.steps[0], c.steps[1:]
+	c.steps = slices.Insert(slices.Clone(rest), slices.IndexFunc(rest, func(s step) bool { return s.name == "ACCEPTED" }), lag)
+	for range 3 { // On a busy machine the handshake is slow, and the limit follows it.
+		r := Result{Case: c}
+		if err := (Runner{Command: gotestee.Command(), Stderr: os.Stderr}).pass(t.Context(), []*Result{&r}, 1); err != nil {
+			t.Fatal(err)
+		}
+		if errors.Is(r.Err, errClosed) {
+			return
+		}
+		t.Log(r.Report(true))
+	}
+	t.Error("the case did not see the link close")
+}
+
+func findCase(t *testing.T, all []*Case, part string) *Case {
+	t.Helper()
+	i := slices.IndexFunc(all, func(c *Case) bool { return strings.Contains(c.String(), part) })
+	if i < 0 {
+		t.Fatalf("there is no case %q", part)
+	}
+	return all[i]
 }

@@ -11,6 +11,8 @@ import (
 // untested says why a rule with a MUST has no case.
 var untested = map[string]string{
 	"Q6":  "the runner issues no session ticket, so there is nothing to resume or to send early",
+	"C11": "a testee's call goes to one peer, and is neither hedged nor replaced",
+	"H7":  "a testee shares its ledger with nobody",
 	"R18": "a testee's ledger is in memory, and a crash takes it along; that is R2",
 }
 

@@ -29,6 +29,9 @@ func field(root any, path string, create bool) (reflect.Value, error) {
 			return v, fmt.Errorf("%T has no field %q", root, path)
 		}
 	}
+	if strings.HasPrefix(path, "content.") { // Like a list of IDs, a fingerprint is written in hexadecimal.
+		v = v.Addr().Convert(reflect.TypeFor[*protocol.IDs]()).Elem()
+	}
 	return v, nil
 }
 
@@ -120,6 +123,8 @@ func describe(root any) string {
 			b.WriteString(abridge(string(x)))
 		case protocol.IDs:
 			fmt.Fprintf(&b, "%x", []byte(x))
+		case *protocol.Content:
+			fmt.Fprintf(&b, "{ body=%x meta=%x }", x.Body, x.Meta)
 		case *protocol.Fault:
 			fmt.Fprintf(&b, "{%s }", describe(x))
 		default:

@@ -39,6 +39,7 @@ type link struct {
 	greeted chan struct{} // closes with the testee's first frame
 	greet   sync.Once
 	muted   atomic.Bool
+	resumed atomic.Pointer[chan struct{}] // closes when the latest stall ends
 
 	writing sync.Mutex // held from reading the stamp of a frame for control to writing it
 	control *quic.Stream
@@ -120,6 +121,7 @@ func (l *link) open(bulk bool, others ...string) (*quic.Stream, error) {
 
 func (l *link) read(r io.Reader, bulk bool) {
 	for {
+		l.awaitResume()
 		f, err := readFrame(r)
 		if err == nil {
 			err = l.receive(f, bulk)

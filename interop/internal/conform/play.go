@@ -40,6 +40,7 @@ type play struct {
 	callers   inbox.Inbox[*link] // the testee's connections that no step has taken
 	linkCount atomic.Int32
 	drip      atomic.Bool
+	lag       atomic.Int64 // a time.Duration
 
 	// Only the case's own goroutine uses these.
 	vars      vars
@@ -57,6 +58,9 @@ func (r *Runner) newPlay(c *Case) (*play, error) {
 	p := &play{
 		Case: c, patience: r.Patience, settle: r.settle, tamper: r.tamper, socket: socket, transport: &quic.Transport{Conn: socket},
 		identities: map[string]plain.Identity{}, vars: vars{}, links: map[string]*link{},
+	}
+	if slices.ContainsFunc(c.steps, func(s step) bool { return s.verb == "lag" }) {
+		p.transport.Conn = laggingConn{socket, &p.lag}
 	}
 	for _, name := range []string{"caller", "friend", "stranger", "receiver"} {
 		p.identities[name] = plain.NewIdentity()
@@ -153,6 +157,10 @@ func (p *play) doRunner(s step) error {
 	case "drip":
 		p.drip.Store(true)
 		return nil
+	case "lag":
+		d, err := time.ParseDuration(s.name)
+		p.lag.Store(int64(d))
+		return err
 	case "sleep":
 		d, err := time.ParseDuration(s.name)
 		time.Sleep(d)
@@ -225,6 +233,10 @@ func (l *link) do(s step) error {
 		return lost(l.control.Close())
 	case "reset":
 		l.held.CancelWrite(0)
+	case "stall":
+		l.stall()
+	case "resume":
+		l.resume()
 	case "mute":
 		l.muted.Store(true)
 	case "close":

@@ -45,7 +45,7 @@ func (a *app) work(ctx context.Context, req *node.Request, op string, body []byt
 	case "stream":
 		return a.stream(ctx, req)
 	case "forward":
-		return a.forward(ctx, body)
+		return a.forward(ctx, req)
 	}
 	return body, nil
 }
@@ -81,14 +81,23 @@ func (a *app) stream(ctx context.Context, req *node.Request) ([]byte, error) {
 	return a.work(ctx, req, cmp.Or(s.Then, "echo"), nil)
 }
 
-func (a *app) forward(ctx context.Context, body []byte) ([]byte, error) {
+func (a *app) forward(ctx context.Context, req *node.Request) ([]byte, error) {
 	var f testee.Forward
-	if err := json.Unmarshal(body, &f); err != nil {
+	if err := json.Unmarshal(req.Body, &f); err != nil {
 		return nil, err
 	}
 	var opts []node.CallOption
 	if f.Step != "" {
 		opts = append(opts, node.Step(f.Step))
 	}
-	return a.node.Call(ctx, f.To, f.Op, []byte(f.Body), opts...)
+	var reply []byte
+	for range max(f.Times, 1) {
+		var err error
+		reply, err = a.node.Call(ctx, f.To, f.Op, []byte(f.Body), opts...)
+		a.done(req.ID.String(), err)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return a.work(ctx, req, cmp.Or(f.Then, "echo"), reply)
 }

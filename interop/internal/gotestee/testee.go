@@ -111,16 +111,24 @@ func (a *app) call(ctx context.Context, c testee.Command) {
 	if c.Key != "" {
 		opts = append(opts, node.Key(c.Key))
 	}
-	done := testee.Event{Event: "done", ID: c.ID}
 	for piece, err := range a.node.Stream(ctx, c.To, c.Op, c.Body, opts...) {
-		if e, failed := errors.AsType[*node.Error](err); failed {
-			done.Code, done.Ran, done.Message = string(e.Code), string(e.Ran), e.Message
-			break
+		if err != nil {
+			a.done(c.ID, err)
+			return
 		}
 		a.emit(testee.Event{Event: "data", ID: c.ID, Data: piece})
 		if c.Pause {
 			<-a.gate(c.ID)
 		}
+	}
+	a.done(c.ID, nil)
+}
+
+// done reports the end of a call.
+func (a *app) done(id string, err error) {
+	done := testee.Event{Event: "done", ID: id}
+	if e, failed := errors.AsType[*node.Error](err); failed {
+		done.Code, done.Ran, done.Message = string(e.Code), string(e.Ran), e.Message
 	}
 	a.emit(done)
 }

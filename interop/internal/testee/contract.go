@@ -54,8 +54,10 @@ type Stream struct {
 
 // Forward is the body of the operation "forward".
 type Forward struct {
-	To   string `json:"to"`
-	Op   string `json:"op"`
-	Body string `json:"body"`
-	Step string `json:"step,omitempty"`
+	To    string `json:"to"`
+	Op    string `json:"op"`
+	Body  string `json:"body"`
+	Step  string `json:"step,omitempty"`
+	Times int    `json:"times,omitempty"`
+	Then  string `json:"then,omitempty"`
 }
