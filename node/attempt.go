@@ -192,15 +192,6 @@ func (c *call) faultOf(ctx context.Context, err error) *protocol.Fault {
 
 var errBacklog = protocol.Faultf(ErrBusy, RanNo, "the link to the peer was still carrying earlier frames")
 
-// postpone moves the attempt timeout of a question that is still unanswered.
-func (m *mailbox) postpone(due time.Time) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.due.IsZero() {
-		m.due, m.news.overdue = due, false
-	}
-}
-
 // ask puts the call's question to the peer, over the best link that there is.
 func (c *call) ask(ctx context.Context) *protocol.Fault {
 	link, setback := c.connect(ctx)

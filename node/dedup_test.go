@@ -194,30 +194,3 @@ func TestPeersThatCallEachOtherFromColdStartEachCallOnce(t *testing.T) {
 		}
 	})
 }
-
-func TestReplaysThatWaitForASlowPathCountAsBytesInFlight(t *testing.T) {
-	const size = 1 << 20
-	large := func(context.Context, *node.Request) ([]byte, error) { return make([]byte, size), nil }
-	withPairConfig(t, node.Config{Limits: node.Limits{Body: size, PeerBytes: 2 * size}}, large, func(t *testing.T, p *pair) {
-		replay := func() {
-			if reply, err := p.call(t.Context(), "", node.Key("k")); len(reply) != size {
-				t.Errorf("got %d bytes, and %v", len(reply), err)
-			}
-		}
-		for range 4 { // each gives its room back
-			replay()
-		}
-		var busy atomic.Int64
-		p.Set(nodetest.Conditions{Latency: 10 * time.Millisecond, BitsPerSecond: 1e6})
-		together(48, func(int) { // more than the link's own queue takes
-			_, _ = p.call(timeout(t, 5*time.Second), "", node.Key("k"), node.Progress(func(e node.Event) {
-				if e.Kind == node.EventRetry && e.Err.Code == node.ErrBusy {
-					busy.Add(1)
-				}
-			}))
-		})
-		if p.wantStarts(t, 1); busy.Load() == 0 {
-			t.Error("the peer held every copy of the reply at once")
-		}
-	})
-}

@@ -85,16 +85,16 @@ func (r *run) deliver(o *dedup.Outcome) {
 		if i == len(followers)-1 {
 			f.finish(o, false)
 		} else {
-			r.node.deliverAside(func() { f.finish(o, false) }) // one slow link delays no other
+			r.deliverAside(func() { f.finish(o, false) }) // one slow link delays no other
 		}
 	}
 }
 
-// deliverAside runs a delivery that Shutdown waits for.
-func (n *Node) deliverAside(send func()) {
-	n.active.Add(1)
-	if !n.background.spawn(func() { defer n.active.Add(-1); send() }) {
-		n.active.Add(-1)
+// deliverAside runs a delivery that the run's worker waits for.
+func (r *run) deliverAside(send func()) {
+	r.deliveries.Add(1)
+	if !r.node.background.spawn(func() { defer r.deliveries.Done(); send() }) {
+		r.deliveries.Done()
 	}
 }
 

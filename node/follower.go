@@ -3,9 +3,11 @@ package node
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/transport"
 )
 
 // packSize is how many bytes of small chunks share a frame, which then still
@@ -25,6 +27,10 @@ type follower struct {
 	run  uint32
 	// resultOnly is set for a CANCEL, which gets no chunks.
 	resultOnly bool
+	// expires is the deadline of the call that sent a REQUEST. It is zero for others.
+	expires time.Time
+	// unflushed means that the link may still hold a large body that was sent.
+	unflushed bool
 
 	// These are guarded by the mutex of the run that it follows.
 	// feeding is set once a goroutine sends it the run's output, which stopFeed ends.
@@ -63,9 +69,10 @@ func (f *follower) cannotResume(run uint32, first, end uint64) *protocol.Fault {
 	return nil
 }
 
-// finish sends what the follower lacks of o. If the link fails meanwhile, the
-// caller will ask again.
+// finish sends what the follower lacks of o, and waits until the link has let go of
+// it. If the link fails meanwhile, the caller will ask again.
 func (f *follower) finish(o *dedup.Outcome, replayed bool) {
+	defer f.flush()
 	end := o.First + uint64(len(o.Chunks))
 	if o.Fault == nil || o.Run != 0 {
 		if fault := f.cannotResume(o.Run, o.First, end); fault != nil {
@@ -114,5 +121,22 @@ func (f *follower) send(frame protocol.Frame, body []byte) bool {
 		f.post(protocol.Faultf(ErrTooLarge, RanYes, "the reply has a piece of %d bytes, and this caller accepts %d", len(body), limit))
 		return false
 	}
-	return link.Send(cmp.Or(f.feeding, f.session.node.life), frame, body) == nil
+	ctx := f.context()
+	if transport.IsBulk(body) {
+		f.unflushed = true
+		if !f.expires.IsZero() {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, f.expires) // The link sends nothing whose call is over.
+			defer cancel()
+		}
+	}
+	return link.Send(ctx, frame, body) == nil
 }
+
+func (f *follower) flush() {
+	if f.unflushed {
+		_ = f.session.link.Flush(f.context(), f.id) // It fails only if nobody is listening any more.
+	}
+}
+
+func (f *follower) context() context.Context { return cmp.Or(f.feeding, f.session.node.life) }

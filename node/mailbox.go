@@ -211,6 +211,15 @@ func (m *mailbox) expect(due time.Time) {
 	m.due, m.news.overdue = due, false
 }
 
+// postpone moves the attempt timeout of a question that is still unanswered.
+func (m *mailbox) postpone(due time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.due.IsZero() {
+		m.due, m.news.overdue = due, false
+	}
+}
+
 func (m *mailbox) listenTo(s *session) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,7 +36,6 @@ type Node struct {
 	peers      peers
 	door       door
 	runs       runs
-	inFlight   inFlight
 	quota      *policy.Quota
 	workers    workers
 	observers  observers
@@ -178,7 +176,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	defer cancel()
 	n.drain()
 	var cut error
-	if !n.settle(ctx) || !n.finishUploads(ctx) {
+	if !n.finishWork(ctx) {
 		cut = fmt.Errorf("shutdown cut short the work that was still running: %w", ctx.Err())
 	}
 	return errors.Join(cut, n.Close())
@@ -209,15 +207,29 @@ func (n *Node) settle(ctx context.Context) bool {
 	return n.waitWhile(ctx, func() bool { return n.active.Load() > 0 })
 }
 
-// finishUploads waits for large bodies that a link has taken but not yet carried,
-// for as long as their peers live.
-func (n *Node) finishUploads(ctx context.Context) bool {
-	links := n.links()
-	for _, link := range links {
-		link.Hold()
-		defer link.Release()
-	}
-	return n.waitWhile(ctx, func() bool { return slices.ContainsFunc(links, (*transport.Link).Uploading) })
+// finishWork waits until nothing is active, and for large bodies that a link has
+// taken but not yet carried, for as long as their peers live.
+func (n *Node) finishWork(ctx context.Context) bool {
+	probed := map[*transport.Link]bool{}
+	defer func() {
+		for link := range probed {
+			link.Release()
+		}
+	}()
+	return n.waitWhile(ctx, func() bool {
+		busy := n.active.Load() > 0
+		for _, link := range n.links() {
+			if !link.Uploading() {
+				continue
+			}
+			busy = true
+			if !probed[link] {
+				probed[link] = true
+				link.Hold()
+			}
+		}
+		return busy
+	})
 }
 
 func (n *Node) waitWhile(ctx context.Context, busy func() bool) bool {

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"sync"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -28,6 +28,13 @@ type output struct {
 	// stale is the cost of chunks that are dropped but still in chunks' array.
 	stale int
 
+	// used is the cost of all the chunks in the array, and room is what hold has for them.
+	hold       policy.Hold
+	used, room int
+	blocked    *blockedWrite // nil unless a write is waiting
+	// starved means that the stream has waited long for room; see reserve.
+	starved bool
+
 	cut     error // why a chunk was not taken
 	sealed  bool  // the handler has returned
 	outcome *dedup.Outcome
@@ -38,25 +45,27 @@ type output struct {
 
 func (o *output) end() uint64 { return o.first + uint64(len(o.chunks)) }
 
-// write adds a chunk, once the window has room for it (spec S4).
+// write adds a chunk, once the window (spec S4) and the quota have room for it.
 func (r *run) write(chunk []byte) error {
 	if len(chunk) == 0 {
 		return nil
 	}
-	chunk = bytes.Clone(chunk)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	ctx, limit := r.contextLocked(), r.node.cfg.Limits.Body
+	ctx, limit, cost := r.contextLocked(), r.node.cfg.Limits.Body, protocol.ChunkCost(chunk)
 	if r.stage != started {
 		return context.Cause(ctx)
 	}
 	o := r.openOutput()
+	for o.blocked != nil && ctx.Err() == nil {
+		o.credit.Wait() // Another of the handler's goroutines is ahead.
+	}
 	if o.whole && (o.size+len(chunk) > limit || len(o.chunks) == protocol.MaxKeptChunks) {
 		o.whole = false
 		o.trim()
 	}
-	for !o.whole && o.unacked >= protocol.Window && ctx.Err() == nil {
-		o.credit.Wait()
+	if o.cut == nil && ctx.Err() == nil && len(chunk) <= limit && !o.reserve(cost) {
+		r.awaitCredit(ctx, cost)
 	}
 	switch {
 	case o.cut != nil:
@@ -65,9 +74,9 @@ func (r *run) write(chunk []byte) error {
 	case len(chunk) > limit:
 		o.cut = &verdict{error: fmt.Errorf("a chunk has %d bytes, and the limit is %d", len(chunk), limit), code: ErrTooLarge}
 	default:
-		o.chunks = append(o.chunks, chunk)
+		o.chunks = append(o.chunks, bytes.Clone(chunk))
 		o.size += len(chunk)
-		o.unacked += protocol.ChunkCost(chunk)
+		o.unacked += cost
 		o.written.Broadcast()
 	}
 	return o.cut
@@ -79,6 +88,7 @@ func (r *run) openOutput() *output {
 		return r.out
 	}
 	o := &output{run: rand.Uint32() | 1, whole: r.request.Kind != protocol.KindCall}
+	o.hold = r.node.quota.Hold(r.key.Caller, policy.Reply, r.node.hopsLeft(r.request))
 	o.written.L, o.credit.L = &r.mu, &r.mu
 	r.out = o
 	context.AfterFunc(r.ctx.Context, func() {
@@ -103,6 +113,7 @@ func (r *run) acknowledge(run uint32, next uint64) {
 	}
 	o.trim()
 	o.credit.Broadcast()
+	o.reconsider()
 }
 
 // trim drops the chunks that have been read, unless the whole reply is kept.
@@ -114,8 +125,9 @@ func (o *output) trim() {
 		o.stale += protocol.ChunkCost(o.chunks[0])
 		o.chunks = o.chunks[1:]
 	}
-	if o.stale >= protocol.Window {
-		o.chunks, o.stale = slices.Clone(o.chunks), 0
+	if o.stale > 0 && o.stale >= o.unacked {
+		o.release(o.stale)
+		o.chunks, o.stale = append([][]byte(nil), o.chunks...), 0
 	}
 }
 
@@ -126,7 +138,7 @@ func (r *run) feedAll() {
 	for _, f := range r.followers {
 		if f.feeding == nil {
 			f.feeding, f.stopFeed = context.WithCancel(r.node.life)
-			r.node.deliverAside(func() { r.feed(f) })
+			r.deliverAside(func() { r.feed(f) })
 		}
 	}
 }

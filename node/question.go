@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -22,15 +23,17 @@ type question struct {
 	fingerprint, metaFingerprint protocol.Fingerprint
 
 	arrived time.Time
-	cost    int
-	unread  bool      // the body was discarded
-	behind  *question // in the workers' queue
+	held    policy.Hold  // the question itself
+	reply   *policy.Hold // nil unless its reply is, or may be, long
+	unread  bool         // the body was discarded
+	behind  *question    // in the workers' queue
 }
 
 func (s *session) key(id ID) dedup.Key { return dedup.Key{Caller: s.peer, ID: id} }
 
 func (s *session) onRequest(f *protocol.Request, body *transport.Body) {
 	q := &question{follower: follower{session: s, asker: asker{f.ID, f.Asker}, attempt: f.Attempt}, request: f, arrived: time.Now()}
+	q.expires = q.arrived.Add(f.Remaining.Duration())
 	if !s.link.Fresh(f.Stamp) {
 		q.turnAway(ErrStale, "the request was too long on its way")
 		return
@@ -62,10 +65,13 @@ func (q *question) admit(ledger ID, body *transport.Body) {
 		q.post(errLedgerChanged)
 		return
 	}
-	if q.cost = questionCost; body != nil {
-		q.cost += body.Len()
+	length := 0
+	if body != nil {
+		length = body.Len()
 	}
-	if !n.inFlight.add(s.peer, q.cost, q.request == nil, &n.cfg.Limits) {
+	// An ATTACH or a CANCEL is urgent: it is how a peer at its limit gets back under it.
+	q.held = n.quota.Hold(s.peer, policy.Request, 0)
+	if !q.held.Admit(n.costOf(q.request, length), q.request == nil) {
 		q.turnAway(ErrBusy, "too many requests, or too many bytes, are in flight")
 		return
 	}
@@ -89,7 +95,10 @@ func (q *question) addressed() bool { return q.ledger == q.session.node.ledger.I
 func (q *question) done() {
 	n := q.session.node
 	q.body = nil
-	n.inFlight.remove(q.session.peer, q.cost)
+	if q.reply != nil {
+		q.reply.Release()
+	}
+	q.held.Release()
 	n.active.Add(-1)
 }
 

@@ -108,7 +108,7 @@ func (q *question) replay(record *dedup.Record) {
 	case record.State == dedup.Running:
 		q.awaitReplica()
 	case !q.hold(int(record.Size())):
-		q.post(protocol.Faultf(ErrBusy, RanUnknown, "the reply is ready, but too many bytes are in flight"))
+		q.replayLater(int(record.Size()))
 	default:
 		q.duplicate()
 		q.finish(q.answerFrom(record), true)
@@ -123,18 +123,6 @@ func (q *question) answerFrom(record *dedup.Record) *dedup.Outcome {
 		return &dedup.Outcome{Fault: unsure(o.Fault)}
 	}
 	return o
-}
-
-// hold counts a record as in flight, because the question may keep a copy of it
-// for as long as the link is slow. It reports whether there is room.
-func (q *question) hold(size int) bool {
-	if n := q.session.node; size > questionCost {
-		if !n.inFlight.grow(q.session.peer, size, &n.cfg.Limits) {
-			return false
-		}
-		q.cost += size
-	}
-	return true
 }
 
 // awaitReplica follows a run in another process that shares the ledger, for as

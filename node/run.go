@@ -37,6 +37,9 @@ type run struct {
 	youth     place[run] // likewise
 	public    Request
 	steps     steps
+	admission admission
+	// deliveries counts the goroutines that send the reply. None starts after the run has ended.
+	deliveries sync.WaitGroup
 
 	mu    sync.Mutex
 	stage stage

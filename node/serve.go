@@ -10,16 +10,25 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// serve takes a REQUEST from the ledger's door to its result: find a slot,
-// claim, run the handler, record, deliver.
+// serve takes a REQUEST from its arrival to its result: find a slot and room for
+// the reply, claim, run the handler, record, deliver.
 func (r *run) serve() {
-	// With a slot free, the claim is the look-up. Otherwise the look-up comes
-	// first, so that a duplicate is never refused (spec R5).
-	if refusal := r.screen(); refusal != nil || !r.pool.TryAcquire() {
-		if !r.wait(refusal) {
-			return
-		}
+	defer r.awaitDeliveries()
+	for r.admit() && r.claim() { //nolint:revive // The two steps are the body.
 	}
+}
+
+// awaitDeliveries keeps the run counted for as long as anything refers to its reply.
+func (r *run) awaitDeliveries() {
+	r.leaveAdmission()
+	r.deliveries.Wait()
+	if r.out != nil {
+		r.out.hold.Release()
+	}
+}
+
+// claim takes an admitted run to its end, unless it has to be admitted again.
+func (r *run) claim() (again bool) {
 	n := r.node
 	claim, record, err := n.ledger.Claim(n.life, &dedup.Request{
 		Key: r.key, Op: r.op.Name, Kind: r.request.Kind, Fingerprint: r.fingerprint, MetaFingerprint: r.metaFingerprint,
@@ -28,15 +37,24 @@ func (r *run) serve() {
 	})
 	switch {
 	case err != nil:
-		r.pool.Release(0)
+		r.withdraw()
 		r.refuse(n.ledgerFault(err, r.ranAfter(err)))
 	case record != nil:
-		r.pool.Release(0)
+		r.withdraw()
 		r.yieldTo(record)
 	case !r.addressed():
-		r.pool.Release(0)
+		r.withdraw()
 		r.record(claim, &dedup.Outcome{Fault: errLedgerChanged}, nil)
+	case !r.tryExpect():
+		// A long reply came while the claim was written. A request that waits for
+		// room holds no claim, so that a crash does not leave it interrupted.
+		r.withdraw()
+		if err = n.ledger.Release(n.life, claim); err == nil {
+			return true
+		}
+		r.refuse(n.ledgerFault(err, RanUnknown))
 	default:
+		r.watchAdmission()
 		r.public.Again = claim.Again
 		if r.op.transactional {
 			r.transact(claim)
@@ -44,6 +62,7 @@ func (r *run) serve() {
 			r.work(claim, nil)
 		}
 	}
+	return false
 }
 
 // screen is the reason, if any, to refuse the request should it be new.
@@ -153,7 +172,7 @@ func (r *run) work(claim dedup.Claim, tx *dedup.Tx) {
 	}
 	r.public = Request{
 		ID: r.id, Caller: r.key.Caller, Op: r.op.Name, Body: r.body, Meta: r.request.Meta, Again: claim.Again, run: r,
-		Hops: int(min(r.request.Hops, uint64(r.node.cfg.Limits.Hops))),
+		Hops: r.node.hopsLeft(r.request),
 	}
 	var reply []byte
 	err := errPanic
@@ -164,8 +183,9 @@ func (r *run) work(claim dedup.Claim, tx *dedup.Tx) {
 		}
 		worked := time.Since(began)
 		stopped := r.release(began.Add(worked), r.endCause(err))
-		r.pool.Release(worked)
 		outcome := r.outcomeOf(reply, err, stopped)
+		r.countReply(outcome, worked)
+		r.pool.Release(worked)
 		outcome.Queued, outcome.Worked = began.Sub(r.arrived), worked
 		if tx != nil {
 			r.commit(claim, tx, outcome, err)

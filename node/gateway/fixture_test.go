@@ -29,14 +29,14 @@ type rig struct {
 // the machine is slow.
 func withRig(t *testing.T, test func(*testing.T, *rig)) {
 	t.Helper()
-	withLimitedRig(t, node.Limits{}, test)
+	withLimitedRig(t, node.Limits{}, node.Limits{}, test)
 }
 
-func withLimitedRig(t *testing.T, near node.Limits, test func(*testing.T, *rig)) {
+func withLimitedRig(t *testing.T, near, far node.Limits, test func(*testing.T, *rig)) {
 	t.Helper()
 	nodetest.Run(t, []string{"near", "far"}, func(t *testing.T, net *nodetest.Network) {
 		r := &rig{T: t, listener: newPipes()}
-		r.far = net.Start("far", node.Config{Allow: []string{"near"}}, nil).Node()
+		r.far = net.Start("far", node.Config{Allow: []string{"near"}, Limits: far}, nil).Node()
 		r.near = net.Start("near", node.Config{Allow: []string{"far"}, Limits: near}, nil).Node()
 		r.far.Handle("echo", func(_ context.Context, req *node.Request) ([]byte, error) { return req.Body, nil })
 

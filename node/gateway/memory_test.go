@@ -24,7 +24,7 @@ const (
 
 func withTightRig(t *testing.T, test func(*testing.T, *rig)) {
 	t.Helper()
-	withLimitedRig(t, node.Limits{Body: 2 * tightBody, PeerBytes: tightLimit}, test)
+	withLimitedRig(t, node.Limits{Body: 2 * tightBody, PeerBytes: tightLimit}, node.Limits{}, test)
 }
 
 func (r *rig) wantNothingHeld() {
@@ -193,6 +193,28 @@ func (r *rig) readSlowly(path string, i int, keyed bool, read <-chan struct{}, w
 	if got, err := io.ReadAll(res.Body); err != nil || !bytes.Equal(got, want) || res.Header.Get("Wilco-Replayed") == "true" {
 		r.Errorf("got %.100q (%d bytes) and %v, with %v", got, len(got), err, res.Header)
 	}
+}
+
+func TestJoinedStreamsFinishWhenBothNodesAreShortOfRoom(t *testing.T) {
+	const pieces, piece = 8, 32 << 10
+	limits := node.Limits{Body: pieces * piece, PeerBytes: 8 * pieces * piece}
+	withLimitedRig(t, limits, limits, func(_ *testing.T, r *rig) {
+		r.far.Handle("chunks", func(_ context.Context, req *node.Request) (_ []byte, err error) {
+			for i := 0; i < pieces && err == nil; i++ {
+				time.Sleep(10 * time.Millisecond)
+				err = req.Send(make([]byte, piece))
+			}
+			return nil, err
+		})
+		var clients sync.WaitGroup
+		for range 40 {
+			clients.Go(func() {
+				r.wantReply("/v1/call/far/chunks", nil, string(make([]byte, pieces*piece)), HeaderTimeout, "1m")
+			})
+		}
+		clients.Wait()
+		r.wantNothingHeld()
+	})
 }
 
 func TestAStalledClientIsCutOffOnlyIfOthersWait(t *testing.T) {

@@ -45,11 +45,7 @@ func (c *Client) ReadRequest(w http.ResponseWriter, r *http.Request, peer, op st
 	if err != nil {
 		return nil, err
 	}
-	depth := 0
-	if q.Context != "" {
-		depth = 1
-	}
-	return q.upload(w, r, c.quota.Reserve(depth), maxBody)
+	return q.upload(w, r, c.quota.Reserve(node.HopsLeft(q.Context)), maxBody)
 }
 
 // Release gives back the room that ReadRequest took for q and for its reply.

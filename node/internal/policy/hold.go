@@ -8,25 +8,26 @@ type Hold struct {
 	quota *Quota
 	owner string
 	op    string
-	depth int
-	kind  Kind
+	hops  int
+	began Kind
 
 	// The quota's mutex guards these.
+	kind      Kind
 	overdrawn bool
 	released  bool
 	size      int
 	before    int // its size when it was last within the limits, if it is overdrawn
 }
 
-// Hold returns an empty hold. depth is how many calls lie above this one in its chain.
-func (q *Quota) Hold(owner string, kind Kind, depth int) Hold {
-	return Hold{quota: q, owner: owner, kind: kind, depth: depth}
+// Hold returns an empty hold. hops is how many its chain of calls has left.
+func (q *Quota) Hold(owner string, kind Kind, hops int) Hold {
+	return Hold{quota: q, owner: owner, began: kind, kind: kind, hops: hops}
 }
 
 // Expect returns an empty hold for a reply that op is expected to make. An
 // owner's operations take turns at the room.
-func (q *Quota) Expect(owner, op string, depth int) Hold {
-	return Hold{quota: q, owner: owner, op: op, kind: Expected, depth: depth}
+func (q *Quota) Expect(owner, op string, hops int) *Hold {
+	return &Hold{quota: q, owner: owner, op: op, began: Expected, kind: Expected, hops: hops}
 }
 
 // Admit takes room for a peer's request, which cannot wait for it, and reports
@@ -67,7 +68,7 @@ func (h *Hold) tryGrow(a *account, more int) bool {
 }
 
 func (h *Hold) class(more int) class {
-	return class{kind: h.kind, op: h.op, depth: h.depth, eighths: eighths(h.size + more), growing: h.size > 0}
+	return class{kind: h.kind, op: h.op, hops: h.hops, eighths: eighths(h.size + more), growing: h.size > 0}
 }
 
 // Grow waits for room, and adds to the hold. It fails with the cause of ctx, or
@@ -114,12 +115,49 @@ func (h *Hold) claim(more func() int) (*claim, error) {
 	switch {
 	case h.tryGrow(a, size):
 		return nil, nil
-	case h.kind == Request && a.waiting >= maxWaiting:
+	case h.kind != Reply && a.waiting >= maxWaiting:
 		return nil, ErrQueueFull
 	}
 	c := &claim{hold: h, more: more, class: h.class(size), granted: make(chan struct{})}
 	q.enqueue(a, c)
 	return c, nil
+}
+
+// Insist adds to the hold out of turn, unless its owner or the node would then hold
+// more than so many eighths of its limit. It reports whether it did.
+func (h *Hold) Insist(more, eighths int) bool {
+	q := h.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	a := q.open(h.owner)
+	defer q.tidy(a)
+	if h.released || a.held()+more > q.ownerLimit/8*eighths || q.node.held()+more > q.nodeLimit/8*eighths {
+		return false
+	}
+	q.add(a, h, more)
+	return true
+}
+
+// Settle replaces what was expected with the size of the reply itself, whatever the limits.
+func (h *Hold) Settle(size int) {
+	q := h.quota
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	a, expected := q.open(h.owner), h.size
+	q.add(a, h, -expected)
+	h.kind = Reply
+	q.add(a, h, expected)
+	q.tidy(a)
+	h.resize(size)
+}
+
+// Lapse gives back what was expected, unless the reply has come.
+func (h *Hold) Lapse() {
+	h.quota.mu.Lock()
+	defer h.quota.mu.Unlock()
+	if h.kind == Expected {
+		h.resize(0)
+	}
 }
 
 // Add counts bytes that are in memory already, whatever the limits. A negative
@@ -171,64 +209,12 @@ func (h *Hold) Size() int {
 	return h.size
 }
 
-// Wanted reports who waits for room that the hold has: its own owner, or others
-// because the node is short. Nobody waits for a small hold.
-func (h *Hold) Wanted() (byOwner, byOthers bool) {
+// Wanted reports whether anyone waits for room that the hold has: its own owner, or
+// others because the node is short. Nobody waits for a small hold.
+func (h *Hold) Wanted() bool {
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if h.size <= Small {
-		return false, false
-	}
-	others := len(q.short)
-	if byOwner = q.accounts[h.owner].waiting > 0; byOwner {
-		others--
-	}
-	return byOwner, others > 0 && q.node.held() >= q.nodeLimit/2
-}
-
-// Reservation is what a node holds for one request of a local client.
-type Reservation struct{ Request, Reply Hold }
-
-type reservationKey struct{}
-
-// Context makes the replies to calls that are made with it count against r.Reply.
-func (r *Reservation) Context(ctx context.Context) context.Context {
-	return context.WithValue(ctx, reservationKey{}, r)
-}
-
-// ReservationOf is the reservation that made ctx, or nil.
-func ReservationOf(ctx context.Context) *Reservation {
-	r, _ := ctx.Value(reservationKey{}).(*Reservation)
-	return r
-}
-
-// Reserve returns an empty reservation. All local clients count as one owner,
-// which is no peer.
-func (q *Quota) Reserve(depth int) *Reservation {
-	const local = ""
-	return &Reservation{q.Hold(local, Request, depth), q.Hold(local, Reply, depth)}
-}
-
-// Size is what the reservation has now.
-func (r *Reservation) Size() int {
-	r.Request.quota.mu.Lock()
-	defer r.Request.quota.mu.Unlock()
-	return r.Request.size + r.Reply.size
-}
-
-// Wanted reports whether anyone waits for room that the reservation has.
-func (r *Reservation) Wanted() bool {
-	for _, h := range []*Hold{&r.Request, &r.Reply} {
-		if byOwner, byOthers := h.Wanted(); byOwner || byOthers {
-			return true
-		}
-	}
-	return false
-}
-
-// Release gives back everything.
-func (r *Reservation) Release() {
-	r.Request.Release()
-	r.Reply.Release()
+	return h.size > Small &&
+		(q.accounts[h.owner].waiting > 0 || len(q.short) > 0 && q.node.held()+q.node.bytes[Expected] >= q.nodeLimit/2)
 }

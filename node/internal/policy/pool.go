@@ -36,7 +36,7 @@ type Pool struct {
 	mu       sync.Mutex
 	running  int
 	waiting  int
-	parked   int       // work that has lent its slot
+	parked   int       // work that has given up its slot while it is blocked
 	resuming list.List // of chan struct{}, for parked work that wants its slot back
 	lines    map[string]*line
 	turns    list.List     // of *line; the front is served next
@@ -197,23 +197,13 @@ func (p *Pool) release() {
 	p.running--
 }
 
-// Wanted reports whether work waits for a slot, or would be refused one.
-func (p *Pool) Wanted() bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.wanted()
-}
-
-func (p *Pool) wanted() bool {
-	return p.waiting+p.resuming.Len() > 0 || p.limits.Queue == 0 && p.running >= p.limits.Concurrency
-}
-
-// Park lends the slot of work that is blocked to work that wants it, and reports
-// whether it did. As much may be parked as may run. Resume must follow.
+// Park gives up the slot of work that is blocked, and reports whether it could.
+// Resume must then follow. There is room to park all that the pool can hold.
 func (p *Pool) Park() bool {
+	const least = 1024
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.parked == p.limits.Concurrency || !p.wanted() {
+	if p.parked >= max(p.limits.Concurrency+p.limits.Queue, least) {
 		return false
 	}
 	p.parked++
@@ -221,28 +211,28 @@ func (p *Pool) Park() bool {
 	return true
 }
 
-// Resume gets parked work the next free slot, ahead of the queue, and closes
-// granted. insist must follow: it takes a slot at once if none has come, beyond
-// the pool's size.
-func (p *Pool) Resume() (granted <-chan struct{}, insist func()) {
+// Resume waits for the next free slot, ahead of the queue. If ctx ends first, the
+// work has only to clean up, and gets a slot beyond the pool's size for that.
+func (p *Pool) Resume(ctx context.Context) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.parked--
-	slot := make(chan struct{})
 	if p.take() {
-		close(slot)
-		return slot, func() {}
+		return
 	}
-	place := p.resuming.PushBack(slot)
-	return slot, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		select {
-		case <-slot:
-		default:
-			p.resuming.Remove(place)
-			p.running++
-		}
+	granted := make(chan struct{})
+	place := p.resuming.PushBack(granted)
+	p.mu.Unlock()
+	select {
+	case <-granted:
+	case <-ctx.Done():
+	}
+	p.mu.Lock()
+	select {
+	case <-granted:
+	default:
+		p.resuming.Remove(place)
+		p.running++
 	}
 }
 

@@ -14,7 +14,7 @@ const (
 	// maxOverdrafts is how many of an owner's growing replies may pass the limit
 	// at once, so that one which pauses does not stop the rest.
 	maxOverdrafts = 3
-	// maxWaiting bounds an owner's requests that wait for room.
+	// maxWaiting bounds an owner's requests that wait for room before they start.
 	maxWaiting = 16384
 )
 
@@ -25,8 +25,8 @@ type Kind uint8
 const (
 	Request Kind = iota
 	Reply
-	// Expected is room set aside for a reply that has yet to be made. It holds
-	// back other replies, but no request is refused for a guess.
+	// Expected is room set aside for a reply that has yet to be made or fetched.
+	// It is a guess, so it holds back only others of its kind.
 	Expected
 )
 
@@ -38,9 +38,9 @@ const (
 //     is always room for small ones.
 //   - Replies have a quarter of a limit however much requests hold, because it is
 //     by replying that a node gets rid of requests.
-//   - When nothing more fits, one hold may still overdraw, and grow as it needs
-//     until it has paid that back. So may one at each greater depth in a chain of
-//     calls, because those above may be waiting for it.
+//   - When nothing more fits, one hold of each kind may still overdraw, and grow as
+//     it needs until it has paid that back. So may one at each greater depth in a
+//     chain of calls, because those above may be waiting for it.
 type Quota struct {
 	ownerLimit, nodeLimit int
 
@@ -68,10 +68,10 @@ type account struct {
 // class is what the claims in one queue have in common. No claim waits behind
 // one of another class.
 type class struct {
-	kind           Kind
-	op             string
-	depth, eighths int
-	growing        bool
+	kind          Kind
+	op            string
+	hops, eighths int
+	growing       bool
 }
 
 // claim is a wait for a hold to grow.
@@ -131,14 +131,17 @@ func (b *balance) fits(h *Hold, more, limit int) bool {
 		return b.bytes[Request]+more <= share && b.held()+more <= limit
 	}
 	share = min(share, max(limit-b.bytes[Request], limit/4))
-	return h.size+more <= Small || b.bytes[Reply]+b.bytes[Expected]+more <= share
+	if h.began == Expected {
+		share -= b.bytes[Expected]
+	}
+	return h.size+more <= Small || b.bytes[Reply]+more <= share
 }
 
 // mayOverdraw reports whether h may pass the limit.
 func (b *balance) mayOverdraw(h *Hold) bool {
 	rivals := 0
 	for other := range b.overdrawn {
-		if (other.kind == Request) == (h.kind == Request) && other.depth >= h.depth {
+		if other.began == h.began && other.hops <= h.hops {
 			rivals++
 		}
 	}

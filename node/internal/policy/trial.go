@@ -1,0 +1,73 @@
+package policy
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// trialRuns of the longest replies fill three quarters of the default peer_bytes.
+	trialRuns = 12
+	// MaxTrial is how long a handler runs before its operation counts as slow.
+	MaxTrial = 250 * time.Millisecond
+)
+
+// Trial lets trialRuns of a new operation's requests in at once, because nothing
+// is known of their replies. It ends with the first long reply, after trialRuns
+// short ones, or when a handler has run for MaxTrial.
+type Trial struct {
+	over atomic.Bool
+
+	made   sync.Once
+	places chan struct{} // holds a token for each request that is in
+	ended  chan struct{}
+}
+
+// TryEnter reports whether a request may go on now, and whether it is then on
+// trial and must Leave.
+func (t *Trial) TryEnter() (ok, onTrial bool) {
+	if t.over.Load() {
+		return true, false
+	}
+	t.init()
+	select {
+	case t.places <- struct{}{}:
+		return true, true
+	default:
+		return false, false
+	}
+}
+
+// Enter is TryEnter that waits. It fails with the cause of ctx.
+func (t *Trial) Enter(ctx context.Context) (onTrial bool, _ error) {
+	if ok, onTrial := t.TryEnter(); ok {
+		return onTrial, nil
+	}
+	select {
+	case t.places <- struct{}{}:
+		return true, nil
+	case <-t.ended:
+		return false, nil
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	}
+}
+
+// Watch times a handler that is on trial. Call stop when it returns.
+func (t *Trial) Watch() (stop func()) { return countdown(MaxTrial, t.end) }
+
+// Leave makes way for another request.
+func (t *Trial) Leave() { <-t.places }
+
+func (t *Trial) end() {
+	t.init()
+	if !t.over.Swap(true) {
+		close(t.ended)
+	}
+}
+
+func (t *Trial) init() {
+	t.made.Do(func() { t.places, t.ended = make(chan struct{}, trialRuns), make(chan struct{}) })
+}
