@@ -40,6 +40,7 @@ func scenarios() []scenario {
 		{"kills", "10,000 sends through 100 kill -9s", kills},
 		{"comeback", "how soon waiting calls resume after an outage", comeback},
 		{"gigabyte", "a 1 GiB reply, cut five times", gigabyte},
+		{"memory", "resident memory under hundreds of 15 MiB replies and uploads, and a minute later", memory},
 		{"isolation", "a stalled agent and an overloaded pool, with the policies on and off", isolation},
 		{"soak", "three nodes under mixed load and faults for 20 minutes (runs only when named)", soak},
 	}
@@ -56,6 +57,7 @@ func roles() map[string]role {
 		"soaker": asRole(beSoaker),
 		"fetch":  asRole(fetchGigabyte),
 
+		"replier": asRole(beReplier),
 		"replica": asRole(beReplica),
 
 		"http-service": asRole(beHTTPService),
