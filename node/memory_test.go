@@ -14,11 +14,11 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// A tight node has room for ten long replies from each peer, and one more may overdraw.
+// A tight node has room for six long replies from each peer, and one more may overdraw.
 const (
 	longReply  = 64 << 10
 	tightLimit = 16 * longReply
-	replyShare = tightLimit / 8 * 5
+	replyShare = tightLimit / 8 * 3
 )
 
 var (
@@ -171,7 +171,7 @@ func TestAStreamThatIsReadGetsPastThoseThatAreNot(t *testing.T) {
 	withPairConfig(t, tight, h, func(t *testing.T, p *pair) {
 		read = make(chan struct{})
 		var unread sync.WaitGroup
-		for range 16 {
+		for range 10 {
 			unread.Go(func() {
 				for _, err := range p.a.Node().Stream(t.Context(), "b", "op", []byte("unread")) {
 					<-read
@@ -200,7 +200,7 @@ func TestSlowShortCallsAllRunAtOnce(t *testing.T) {
 		within    time.Duration
 	}{
 		"to a new operation": {10_000, false, policy.MaxTrial + 50*time.Millisecond},
-		"after a long reply": {200, true, 3 * time.Second},
+		"after a long reply": {100, true, 3 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := func(ctx context.Context, req *node.Request) ([]byte, error) {

@@ -34,8 +34,9 @@ const (
 // owner and for all of them together. Three rules keep those who wait for room
 // from waiting for each other:
 //
-//   - Large holds share half of a limit, and medium ones five eighths, so there
-//     is always room for small ones.
+//   - Large requests share half of a limit, and medium ones five eighths, so there
+//     is always room for small ones. Replies get a quarter of the limit less,
+//     because the ledger makes several copies of one while it is written.
 //   - Replies have a quarter of a limit however much requests hold, because it is
 //     by replying that a node gets rid of requests.
 //   - When nothing more fits, one hold of each kind may still overdraw, and grow as
@@ -130,7 +131,7 @@ func (b *balance) fits(h *Hold, more, limit int) bool {
 	if h.kind == Request {
 		return b.bytes[Request]+more <= share && b.held()+more <= limit
 	}
-	share = min(share, max(limit-b.bytes[Request], limit/4))
+	share = min(share-limit/4, max(limit-b.bytes[Request], limit/4))
 	if h.began == Expected {
 		share -= b.bytes[Expected]
 	}

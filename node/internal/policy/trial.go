@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// trialRuns of the longest replies fill three quarters of the default peer_bytes.
-	trialRuns = 12
+	// trialRuns of the longest replies fit well within the default peer_bytes.
+	trialRuns = 10
 	// MaxTrial is how long a handler runs before its operation counts as slow.
 	MaxTrial = 250 * time.Millisecond
 )

@@ -9,7 +9,9 @@ import (
 const (
 	// burst is how much must have been held for its return to be worth a collection.
 	burst        = 12 << 20
-	trimInterval = 15 * time.Second
+	trimInterval = 10 * time.Second
+	// trims is how often a burst is trimmed, because the ledger works on after it.
+	trims = 4
 )
 
 // trimmer returns the memory of a burst to the operating system. An idle Go
@@ -19,6 +21,7 @@ type trimmer struct {
 	// peak is the most that was held since the last trim, and recent since the last look.
 	peak, recent int
 	timer        *time.Timer // runs from the start of a burst until its trim
+	owed         int         // trims
 	closed       bool
 }
 
@@ -30,32 +33,35 @@ func (t *trimmer) note(q *Quota) {
 }
 
 func (q *Quota) trim() {
-	if q.burstIsOver() {
+	if q.trimIsDue() {
 		runtime.GC() // What a sync.Pool holds outlives one collection.
 		debug.FreeOSMemory()
 	}
 }
 
-// burstIsOver reports whether a whole interval has passed at under half the peak.
-func (q *Quota) burstIsOver() bool {
+// trimIsDue reports whether a whole interval has lately passed at under half the peak.
+func (q *Quota) trimIsDue() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t := &q.trimmer
 	if t.closed {
 		return false
 	}
-	over := t.recent < t.peak/2
-	t.peak = max(t.peak, t.recent)
-	if over {
-		t.peak = t.recent
+	switch {
+	case t.recent < t.peak/2 && t.peak >= burst:
+		t.peak, t.owed = t.recent, trims
+	case t.recent >= burst:
+		t.peak, t.owed = max(t.peak, t.recent), 0
 	}
+	due := t.owed > 0
+	t.owed = max(t.owed-1, 0)
 	t.recent = q.node.held()
-	if t.peak < burst {
+	if t.peak < burst && t.owed == 0 {
 		t.timer = nil
 	} else {
 		t.timer.Reset(trimInterval)
 	}
-	return over
+	return due
 }
 
 // Close stops the quota's timer. Holds go on working.
