@@ -140,3 +140,24 @@ func TestACancelInOneReplicasQueueLeavesAnotherRequestWithItsKey(t *testing.T) {
 		time.Sleep(time.Minute)
 	}, node.InPool("one"))
 }
+
+func TestAnAcceptedSendDoesNotGetTheReplyToAnotherBody(t *testing.T) {
+	withSlowLedger(t, node.Config{}, func(t *testing.T, p *pair) {
+		p.mustCall(t, "x", node.Key("k"))
+		meanwhile(t, 200*time.Millisecond, func() { p.Cut("a", "b") })
+		id := p.send(t, "y", node.Key("k"))
+		if s := must(p.a.Node().Result(t.Context(), node.Query{ID: id, Wait: true})); s.Err == nil || s.Err.Code != node.ErrConflict {
+			t.Errorf("the send ended with %q, %v; want a conflict", s.Reply, s.Err)
+		}
+	})
+}
+
+func TestACancelLeavesTheRunOfAnotherRequestWithItsKey(t *testing.T) {
+	withPair(t, slowEcho(10*time.Second), func(t *testing.T, p *pair) {
+		p.aliceCalls(t, 0, "b")
+		time.Sleep(time.Second)
+		_, err := p.call(cancelAfter(t, time.Millisecond), "x", keyedWith("user", "bob")...) // before it hears of the conflict
+		wantError(t, err, node.ErrCancelled, node.RanUnknown)
+		time.Sleep(time.Minute)
+	})
+}

@@ -141,7 +141,9 @@ func (q *question) awaitReplica() {
 		}
 	}()
 	record, err := n.ledger.Wait(ctx, q.session.key(q.id))
-	if err != nil || record == nil && q.addressed() {
+	// A CANCEL must come again if the run may restart, because nothing has recorded it.
+	unsettled := record == nil || q.cancel != nil && record.Rerunnable()
+	if err != nil || unsettled && q.addressed() {
 		q.post(errAskAgain)
 		return
 	}

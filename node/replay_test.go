@@ -88,3 +88,22 @@ func TestRequestThatWasQueuedAtARenewalNeitherStartsNorLeavesATombstone(t *testi
 		})
 	}
 }
+
+func TestCancelOfADeadReplicasRunIsRecordedWhenItsLeaseEnds(t *testing.T) {
+	withReplicas(t, true, takes(time.Hour), func(t *testing.T, r *replicas) {
+		a, key := r.a.Node(), node.Key("k")
+		id := must(a.Send(t.Context(), "r0", "op", []byte("x"), key))
+		time.Sleep(time.Second)
+		r.Host("r0").Crash()
+		r.Host("r0").Restart()
+		must(a.Cancel(t.Context(), node.Query{ID: id}))
+		if s := must(a.Result(t.Context(), node.Query{ID: id, Wait: true})); s.Err == nil || s.Err.Code != node.ErrCancelled {
+			t.Errorf("the send ended with %v, want it cancelled", s.Err)
+		}
+		_, err := r.call(timeout(t, time.Minute), "x", key)
+		wantError(t, err, node.ErrCancelled, node.RanUnknown)
+		if starts := r.startsOf("x"); len(starts) != 1 {
+			t.Errorf("it started on %v", starts)
+		}
+	}, node.Idempotent())
+}
