@@ -181,6 +181,7 @@ func TestRetriesDoNotMultiplyAlongAChain(t *testing.T) {
 			})
 		}
 		denials, began := eventsOf(net.Host("h3").Node(), node.EventRetryDenied), time.Now()
+		calls := eventsOf(net.Host("h3").Node(), node.EventCalled)
 		together(100, func(int) {
 			_, err := net.Host("h0").Node().Call(t.Context(), "h1", "op", nil)
 			if e := wantError(t, err, node.ErrFailed, node.RanYes); e.Origin == nil || e.Origin.Code != node.ErrBusy {
@@ -188,8 +189,10 @@ func TestRetriesDoNotMultiplyAlongAChain(t *testing.T) {
 			}
 		})
 		allowed := 100 + 50 + 0.2*100 + 2*time.Since(began).Seconds()
-		if got := attempts.Load(); got <= 100 || float64(got) > allowed || len(denials()) != 100 {
-			t.Errorf("%d attempts and %d denials; the budget allows %.0f attempts", got, len(denials()), allowed)
+		// A call that starts early may have all of its 10 attempts paid for.
+		cutShort := slices.DeleteFunc(calls(), func(e node.Event) bool { return e.Attempts == 10 })
+		if got := attempts.Load(); got <= 100 || float64(got) > allowed || len(denials()) != len(cutShort) {
+			t.Errorf("%d attempts, and %d denials for %d calls; the budget allows %.0f attempts", got, len(denials()), len(cutShort), allowed)
 		}
 	})
 }
