@@ -52,7 +52,7 @@ func TestOfficialClients(t *testing.T) {
 		for _, c := range clients {
 			for _, scenario := range args[2:] {
 				if found := c.differences(scenario, args[0], args[1]); len(found) > 0 {
-					t.Errorf("%s at %s:\n%s", scenario, args[0], strings.Join(found, "\n"))
+					ts.Fatalf("%s at %s:\n%s", scenario, args[0], strings.Join(found, "\n"))
 				}
 			}
 		}

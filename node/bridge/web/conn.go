@@ -58,7 +58,7 @@ func (c *conn) roundTrip(ctx context.Context, req *request) (res *http.Response,
 	if res, err = c.readResponse(req.method); err != nil {
 		stop()
 		c.close()
-		<-wrote
+		<-wrote //nolint:errcheck // the read's error says more
 		return nil, nil, err
 	}
 	body := &watchedBody{body: res.Body, ended: res.Body == http.NoBody}

@@ -54,7 +54,7 @@ func (res *response) hold(limit int) bool {
 		return true
 	}
 	start, rest, complete := readAhead(res.Body, limit)
-	if ended, ok := rest.(endedReader); !complete && !(ok && errors.Is(ended.err, errDegraded)) {
+	if ended, _ := rest.(endedReader); !complete && !errors.Is(ended.err, errDegraded) {
 		unread(res.Response, start, rest)
 		return false
 	}

@@ -128,7 +128,8 @@ func (k *keyedRequest) nameOf(turn int) string {
 func (k *keyedRequest) answeredAnother(res *response) bool {
 	nonce, _, _ := strings.Cut(res.echo, " ")
 	another := nonce != k.nonce
-	if !k.asksResend(res.Response, res.echo, res.idle) && !(another && k.refusesVersion(res.Response, res.echo)) {
+	asks := k.asksResend(res.Response, res.echo, res.idle) || another && k.refusesVersion(res.Response, res.echo)
+	if !asks {
 		if redirects(res.Response) {
 			res.hold(maxHeld) // the request that follows it must find it recorded
 		}

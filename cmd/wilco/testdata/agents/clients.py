@@ -104,7 +104,8 @@ def stdio(command, *args):
 
 
 SCENARIOS = {
-    "mcp-stdio": lambda *command: use_mcp(stdio(*command), "auto"),
+    # "auto" would fall back to the handshake if the server were slow to start.
+    "mcp-stdio": lambda *command: use_mcp(stdio(*command), "2026-07-28"),
     "mcp-http": lambda url: use_mcp(url + "/mcp", "legacy"),
     "mcp-endpoint": lambda url: use_mcp(url, "auto"),
     "mcp-sse": lambda url: use_mcp(sse_client(url + "/sse", timeout=PATIENCE), "legacy"),
