@@ -178,6 +178,11 @@ func (w *world) planHandler(r *rand.Rand, j *job) {
 	if chance(r, 5) || w.has[withCrashes] && chance(r, 25) {
 		j.trap = &trap{outage: w.randomOutage(r), ofCaller: chance(r, 33)}
 	}
+	if j.op == opMixed && chance(r, 25) {
+		// One member declines it, and the other dies under it for long enough to be given up.
+		j.declines, j.chunks, j.work = 1, 0, time.Second
+		j.trap = &trap{outage: outage{kind: powerLoss, down: 3 * time.Second}}
+	}
 	j.resolution = pick(r, []node.Resolution{
 		{}, {Decision: node.ResolveRetry}, {Decision: node.ResolveFailed}, {Decision: node.ResolveDone, Reply: []byte(byHand)},
 	})

@@ -74,7 +74,7 @@ var mutants = []mutant{
 		dir: "transport", function: "Link.refresh", code: "return",
 	},
 	{
-		name: "idempotence is the first member's", breaks: "second start", with: "mixed,crashes",
+		name: "idempotence is the first member's", breaks: "second start", with: "mixed",
 		dir: "node", function: "tally.aim", code: "op.Idempotent = op.Idempotent || t.idempotent",
 	},
 	{
