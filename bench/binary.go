@@ -29,6 +29,7 @@ func (b *bench) newHome(ctx context.Context) (h *home, err error) {
 	h = &home{binary: filepath.Join(b.dir, "wilco")}
 	if _, err := os.Stat(h.binary); err != nil {
 		build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-tags=grpcnotrace", "-ldflags=-s -w", "-o", h.binary, "./cmd/wilco")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
 		if out, err := build.CombinedOutput(); err != nil {
 			return nil, fmt.Errorf("building wilco from the parent directory: %w: %s", err, out)
 		}
