@@ -1,8 +1,6 @@
 package node
 
 import (
-	"context"
-
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -130,16 +128,8 @@ func (q *question) answerFrom(record *dedup.Record) *dedup.Outcome {
 func (q *question) awaitReplica() {
 	n := q.session.node
 	q.accepted(false)
-	ctx, stop := context.WithCancel(n.life)
+	ctx, stop := q.whileServed()
 	defer stop()
-	go func() {
-		defer stop()
-		select {
-		case <-ctx.Done():
-		case <-q.session.link.Done():
-		case <-n.drained:
-		}
-	}()
 	record, err := n.ledger.Wait(ctx, q.session.key(q.id))
 	// A CANCEL must come again if the run may restart, because nothing has recorded it.
 	unsettled := record == nil || q.cancel != nil && record.Rerunnable()
