@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -81,7 +81,7 @@ func TestAFullLedgerSaysWhichLimitAndUntilWhen(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			bubble.Run(t, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
 				l, err := open()
 				if err != nil {
 					t.Fatal(err)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/dedup/deduptest"
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -34,7 +33,7 @@ func afterPowerLoss(t *testing.T, disk *kvtest.Disk) *deduptest.Ledger {
 
 // onDisk runs a test in virtual time, with a new ledger.
 func onDisk(t *testing.T, test func(*testing.T, *kvtest.Disk, *deduptest.Ledger)) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		disk := kvtest.NewDisk()
 		test(t, disk, openOn(t, disk))
 	})
@@ -253,7 +252,7 @@ func TestALedgerThatFilledItsDiskRecoversAsRecordsExpire(t *testing.T) {
 }
 
 func TestAFailedSyncFailsTheClaimAndNotTheProcess(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		disk := kvtest.NewDisk()
 		opened, err := dedup.Open(dir, dedup.Options{FS: disk})
 		deduptest.Check(t, err)
@@ -274,7 +273,7 @@ func TestAFailedSyncFailsTheClaimAndNotTheProcess(t *testing.T) {
 }
 
 func TestCloseDoesNotWaitForAFullDisk(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		disk := kvtest.NewDisk()
 		disk.Capacity.Store(1 << 30)
 		l, err := dedup.Open(dir, dedup.Options{FS: disk})

@@ -9,7 +9,6 @@ import (
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/dedup/deduptest"
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -36,7 +35,7 @@ func TestMemoryIsGivenBackAfterABurst(t *testing.T) {
 		},
 		"expired": func(*deduptest.Ledger, string, protocol.IDs) { time.Sleep(3 * time.Minute) },
 	} {
-		bubble.Run(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			l, req := deduptest.Wrap(t, dedup.NewMemory(dedup.Options{})), deduptest.NewRequest(protocol.KindCall)
 			before := heapInUse()
 			var ids protocol.IDs

@@ -3,9 +3,9 @@ package node_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/protocol"
@@ -65,7 +65,7 @@ func (a *answerer) fault(attempt uint64, code node.Code, ran node.Ran) {
 
 // callOracle makes one call, with a minute to spare.
 func callOracle(t *testing.T, script func(int, *answerer), check func(t *testing.T, reply string, err error)) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		net := sim.New(1)
 		defer net.Close()
 		host := must(transport.Start(transport.Config{

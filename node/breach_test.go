@@ -4,9 +4,9 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/protocol"
@@ -49,7 +49,7 @@ func (v vandal) Receive(f protocol.Frame, _ *transport.Body) {
 
 // Package transport's tests make these breaches byte by byte.
 func TestBreachOfTheWireFormatFailsItsCallAtOnce(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		net := sim.New(1)
 		defer net.Close()
 		v := vandal{ledger: protocol.NewID(), requests: new(atomic.Int64)}

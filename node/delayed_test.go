@@ -4,9 +4,9 @@ import (
 	"context"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/protocol"
@@ -55,7 +55,7 @@ func must[T any](v T, err error) T {
 }
 
 func withPuppet(t *testing.T, test func(*testing.T, *puppet)) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		net := sim.New(1)
 		defer net.Close()
 		p, identity := &puppet{results: make(chan *protocol.Result, 1)}, must(transport.NewIdentity())

@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/internal/env"
@@ -70,7 +70,7 @@ type fixture struct {
 }
 
 func withFixture(t *testing.T, dir string, use func(*fixture)) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		f := &fixture{t, dir, sim.New(1)}
 		t.Cleanup(func() { f.net.Close() })
 		f.net.Set(sim.Conditions{Latency: time.Millisecond})

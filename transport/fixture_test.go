@@ -7,11 +7,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport/sim"
 )
@@ -31,7 +31,7 @@ type world struct {
 }
 
 func simulate(t *testing.T, test func(w world)) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		w := world{t, sim.New(1)}
 		w.Set(sim.Conditions{Latency: latency})
 		// Pings keep the clock running, so an endless wait is no deadlock.

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
-
-	"github.com/wilco-p2p/wilco/internal/bubble"
 )
 
 func gatheredPipe() (*gatherer, net.Conn) {
@@ -33,7 +31,7 @@ func TestGatheredWritesArriveInOrder(t *testing.T) {
 }
 
 func TestGathererHoldsLittleAndReportsAFailedWrite(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		g, _ := gatheredPipe()
 		taken := make(chan int)
 		go func() {

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
 )
@@ -50,7 +50,7 @@ func TestCtrlCEndsAJoinThatWaitsForItsTicket(t *testing.T) {
 }
 
 func TestTheWaitForAHeldDirectoryIsToldOnceAndEnds(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		begun, work := time.Now(), time.Hour
 		err := (&app{stderr: &out}).inTurn(t.Context(), func() error {

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"reflect"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -49,7 +49,7 @@ func Run(t *testing.T, store Store) {
 				t.Parallel()
 				run(t)
 			} else {
-				bubble.Run(t, run)
+				synctest.Test(t, run)
 			}
 		})
 	}

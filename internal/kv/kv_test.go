@@ -8,12 +8,12 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
 )
@@ -77,7 +77,7 @@ func TestGetSeesEachCommitAsSoonAsItReturns(t *testing.T) {
 }
 
 func TestALookUpDoesNotKeepSpaceFromBeingReclaimed(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		disk, value := kvtest.NewDisk(), make([]byte, 1<<20)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(value)
 		db := open(t, disk)
@@ -188,7 +188,7 @@ func TestADirectoryOfSomethingElseIsRefusedByName(t *testing.T) {
 }
 
 func TestADiskThatFillsAtAnyWriteOnlyDelaysCommits(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		disk := kvtest.NewDisk()
 		var mu sync.Mutex
 		var rng *rand.Rand

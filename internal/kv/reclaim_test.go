@@ -4,16 +4,16 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
 )
 
 func TestSpaceReturnsWithNoFurtherWrites(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		const values, size = 5, 14 << 20
 		disk, value := kvtest.NewDisk(), make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(value)

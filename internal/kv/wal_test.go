@@ -9,11 +9,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
 )
@@ -76,7 +76,7 @@ func fill(t *testing.T, db *kv.DB, rng *rand.Rand) []string {
 
 func TestAFlippedBitInAnyCommitIsRefusedByName(t *testing.T) {
 	for seed := range uint64(20) {
-		bubble.Run(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			rng, disk := rand.New(rand.NewPCG(seed, 0)), kvtest.NewDisk()
 			if seed%2 == 0 { // The first log has another format than the rest.
 				check(t, open(t, disk).Close())
@@ -95,7 +95,7 @@ func TestAFlippedBitInAnyCommitIsRefusedByName(t *testing.T) {
 }
 
 func TestAFlippedBitDoesNotPassForTheEndOfALogThatIsBeingFlushed(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		disk := kvtest.NewDisk()
 		check(t, open(t, disk).Commit(set("second", nil)))
 		rotated := crashWith(t, disk, "000004.log", nil)
@@ -107,7 +107,7 @@ func TestAFlippedBitDoesNotPassForTheEndOfALogThatIsBeingFlushed(t *testing.T) {
 func TestATornLastCommitIsDroppedAndTheRestOpens(t *testing.T) {
 	const sector = 512
 	for seed := range uint64(20) {
-		bubble.Run(t, func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
 			rng, disk := rand.New(rand.NewPCG(seed, 1)), kvtest.NewDisk()
 			db := open(t, disk)
 			want := fill(t, db, rng)
@@ -135,7 +135,7 @@ func TestATornLastCommitIsDroppedAndTheRestOpens(t *testing.T) {
 }
 
 func TestATornValueThatHoldsAnotherLogIsNotTakenForDamage(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		disk, other := kvtest.NewDisk(), kvtest.NewDisk()
 		check(t, open(t, other).Commit(set("second", nil)))
 		db := open(t, disk)
@@ -147,7 +147,7 @@ func TestATornValueThatHoldsAnotherLogIsNotTakenForDamage(t *testing.T) {
 }
 
 func TestAFlippedBitInTheManifestLosesNothingInSilence(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		disk := kvtest.NewDisk()
 		db := open(t, disk)
 		check(t, db.Commit(set("second", nil)))

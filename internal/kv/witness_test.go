@@ -10,7 +10,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv"
 )
 
@@ -132,7 +131,7 @@ func TestACopyIsNoticedOnceAndItsOriginalNever(t *testing.T) {
 }
 
 func TestACommitSetsARunningDirectoryApartFromItsBackups(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		path := t.TempDir()
 		db, _ := openAt(t, path)
 		time.Sleep(time.Second)

@@ -5,9 +5,9 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/transport/sim"
 )
 
@@ -39,7 +39,7 @@ func volley(from, to net.PacketConn) (arrived []byte, took time.Duration) {
 }
 
 func TestLatencyAndBandwidthAddUp(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		n := sim.New(1)
 		n.Set(sim.Conditions{Loss: 1})
 		n.SetBetween(ipB, ipA, sim.Conditions{Latency: time.Second, BitsPerSecond: 1e6})
@@ -51,7 +51,7 @@ func TestLatencyAndBandwidthAddUp(t *testing.T) {
 }
 
 func TestSeedDecidesLossAndOrder(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		run := func(seed uint64) []byte {
 			n := sim.New(seed)
 			n.Set(sim.Conditions{Jitter: time.Second, Loss: 0.5})
@@ -66,7 +66,7 @@ func TestSeedDecidesLossAndOrder(t *testing.T) {
 }
 
 func TestPartitionAndKillSilenceAPath(t *testing.T) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		n := sim.New(1)
 		a, b := n.Endpoint(ipA), n.Endpoint(ipB)
 		from, to := listen(t, a), listen(t, b)

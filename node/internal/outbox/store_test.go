@@ -11,7 +11,6 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/wilco-p2p/wilco/internal/bubble"
 	"github.com/wilco-p2p/wilco/internal/kv"
 	"github.com/wilco-p2p/wilco/internal/kv/kvtest"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
@@ -31,7 +30,7 @@ type rig struct {
 }
 
 func withStore(t *testing.T, test func(*testing.T, *rig)) {
-	bubble.Run(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, disk: kvtest.NewDisk()}
 		r.open()
 		defer func() { _ = r.Close() }() // its disk may have been broken
