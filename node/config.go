@@ -89,9 +89,10 @@ type Limits struct {
 	Body int
 	// Hops is the longest chain of calls: 16.
 	Hops int
-	// PeerBytes and NodeBytes bound the requests in flight from one peer
-	// (256 MiB) and from all (1 GiB). Each counts as its body plus 4 KiB,
-	// plus its reply if that is replayed.
+	// PeerBytes and NodeBytes bound the requests and replies that the node holds
+	// for one peer (256 MiB) and for all (1 GiB). Its local clients count as one
+	// peer. Beyond them a request is busy, and a reply waits. What a handler
+	// allocates for itself is not counted.
 	PeerBytes, NodeBytes int
 	// Timeout caps the deadline that a caller may set. By default there is no cap.
 	Timeout time.Duration
