@@ -255,5 +255,5 @@ func (l *Link) Uploading() bool {
 // Downloading reports whether long frames are still coming in.
 func (l *Link) Downloading() bool {
 	last := l.intake.get()
-	return last != 0 && l.now()-last < protocol.DefaultDeadAfter
+	return last != 0 && l.now()-last < l.DeadAfter()
 }
