@@ -129,7 +129,8 @@ func (r *run) checkStall(b *blockedWrite) {
 			b.probed = append(b.probed, link)
 		}
 	}
-	if len(b.probed) == 0 || time.Since(b.since) >= maxStall {
+	// A stream that only waits for room keeps its slot, or the whole queue would start.
+	if len(b.probed) == 0 || time.Since(b.since) >= maxStall && r.out.unacked >= ackCaughtUp {
 		b.parked = r.pool.Park()
 	}
 	if b.parked {

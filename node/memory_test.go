@@ -298,6 +298,24 @@ func TestBlockedStreamsDoNotHoldTheirPool(t *testing.T) {
 	}
 }
 
+func TestStreamsThatWaitForRoomKeepTheirSlots(t *testing.T) {
+	cfg := tight
+	cfg.Pools = map[string]node.Pool{"some": {Concurrency: 12}}
+	h := func(_ context.Context, req *node.Request) ([]byte, error) {
+		err := req.Send(make([]byte, longReply))
+		time.Sleep(time.Minute)
+		return nil, err
+	}
+	withPairConfig(t, cfg, h, func(t *testing.T, p *pair) {
+		meanwhile(t, 50*time.Second, func() {
+			if p.wantStarts(t, 12); p.b.Node().Usage().Waiting == 0 {
+				t.Error("no stream waits for room")
+			}
+		})
+		together(16, func(i int) { p.wantLong(t, node.Key(strconv.Itoa(i))) })
+	}, node.InPool("some"))
+}
+
 func TestLongRepliesAreNotSentOnceTheirCallsAreOver(t *testing.T) {
 	withPair(t, long, func(t *testing.T, p *pair) {
 		// The link needs 20 s for these replies. Only those that it has begun are finished.
