@@ -94,6 +94,14 @@ func wantError(t *testing.T, err error, code node.Code, ran node.Ran) *node.Erro
 	return e
 }
 
+// ranOf is empty unless err is a call's.
+func ranOf(err error) node.Ran {
+	if e, ok := errors.AsType[*node.Error](err); ok {
+		return e.Ran
+	}
+	return ""
+}
+
 // together runs n calls of f at once, and waits for them.
 func together(n int, f func(i int)) {
 	var wg sync.WaitGroup

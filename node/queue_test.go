@@ -21,7 +21,7 @@ func TestQueuedKeyRunsUntilTheLatestDeadlineOfItsCallers(t *testing.T) {
 			withPairConfig(t, oneSlot(node.Pool{}), slowEcho(5*time.Second), func(t *testing.T, p *pair) {
 				meanwhile(t, 0, func() { p.mustCall(t, "holds the slot") })
 				meanwhile(t, time.Second, func() {
-					if _, err := p.call(t.Context(), "x", node.Key("k"), node.Timeout(short)); err == nil || err.(*node.Error).Ran == node.RanNo {
+					if _, err := p.call(t.Context(), "x", node.Key("k"), node.Timeout(short)); err == nil || ranOf(err) == node.RanNo {
 						t.Errorf("the call with the short deadline ended with %v", err)
 					}
 				})

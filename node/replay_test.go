@@ -74,7 +74,7 @@ func TestRequestThatWasQueuedAtARenewalNeitherStartsNorLeavesATombstone(t *testi
 				meanwhile(t, 0, func() { p.mustCall(t, "holds the slot") })
 				meanwhile(t, 2*time.Second, func() { store.renewed.Store(true) })
 				time.Sleep(time.Second)
-				if _, err := p.call(cancelAfter(t, patience), "x", node.Key("k")); err == nil || err.(*node.Error).Ran != node.RanUnknown {
+				if _, err := p.call(cancelAfter(t, patience), "x", node.Key("k")); ranOf(err) != node.RanUnknown {
 					t.Errorf("got %v, want ran: unknown", err)
 				}
 				time.Sleep(10 * time.Second)

@@ -46,7 +46,7 @@ func TestAnAlternateGetsNoMetadataOfAnotherPeersRoute(t *testing.T) {
 			alternate, want string
 			opts            []node.CallOption
 		}{{"routed", "its own", nil}, {"plain", "", nil}, {"routed", "the call's", []node.CallOption{token("the call's")}}} {
-			opts := append(c.opts, node.Fallbacks(node.Alternate(c.alternate, "")), node.AcceptDegraded(new(node.Degraded)))
+			opts := append([]node.CallOption{node.Fallbacks(node.Alternate(c.alternate, "")), node.AcceptDegraded(new(node.Degraded))}, c.opts...)
 			if reply, err := a.Call(t.Context(), "down", "op", nil, opts...); string(reply) != c.want || err != nil {
 				t.Errorf("%s got the token %q, want %q: %v", c.alternate, reply, c.want, err)
 			}

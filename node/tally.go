@@ -58,7 +58,7 @@ func (t *tally) ran() Ran {
 	switch {
 	case t.started:
 		return RanYes
-	case t.open(), t.kind == protocol.KindKey && !(t.keyUnused && t.keyFresh):
+	case t.open(), t.kind == protocol.KindKey && (!t.keyUnused || !t.keyFresh):
 		return RanUnknown
 	}
 	return RanNo

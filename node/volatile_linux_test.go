@@ -42,7 +42,7 @@ func TestNoHandlerStartsOnceTheLedgerHasGone(t *testing.T) {
 
 func TestSendsAreRefusedOnATmpfsUnlessAllowed(t *testing.T) {
 	peer := must(node.Identify(t.TempDir()))
-	dir := must(os.MkdirTemp("/dev/shm", "wilco"))
+	dir := must(os.MkdirTemp("/dev/shm", "wilco")) //nolint:usetesting // It has to be on a tmpfs.
 	defer os.RemoveAll(dir)
 	send := func() error {
 		n := must(node.New(node.Config{Dir: dir, CallOnly: true}))

@@ -41,7 +41,8 @@ func encodeWithData(w io.Writer, v any, b []byte) error {
 	if utf8.Valid(b) {
 		key, next = `,"text":"`, encodeText
 	}
-	out := append(head[:len(head)-1], key...)
+	out := head[:len(head)-1]
+	out = append(out, key...)
 	for {
 		if out, b = next(out, b); len(b) == 0 {
 			_, err := w.Write(append(out, `"}`...))

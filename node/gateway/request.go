@@ -88,7 +88,10 @@ var ErrHungUp = errors.New("the caller hung up")
 // options leave a keyed call running for a client that hangs up, since it can
 // come back for the result. Nobody could collect a plain call's.
 func (q *Request) options() []node.CallOption {
-	opts := []node.CallOption{node.Meta(q.Meta)}
+	var opts []node.CallOption
+	if len(q.Meta) > 0 { // An empty one would hide a route's.
+		opts = append(opts, node.Meta(q.Meta))
+	}
 	if q.OpenEnded > 0 {
 		opts = append(opts, node.OpenEnded(q.OpenEnded))
 	}
