@@ -12,8 +12,9 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// diskFormat is the version of the layout below.
-const diskFormat = 1
+// diskFormat is the version of the layout below. Format 1 had no pieces, and is
+// read as it is.
+const diskFormat = 2
 
 // The first byte of a key in Pebble says what it is. A name is a caller followed
 // by a request ID. Names are random, and Pebble rewrites randomly placed keys
@@ -25,6 +26,7 @@ const (
 	spaceID         = 'i' // the ledger's ID
 	spaceJournal    = 'j' // number: a page's notes, one after another
 	spaceName       = 'n' // name: Expires, for each Mortal record
+	spacePiece      = 'p' // Expires, name, number: a piece of a long reply
 	spaceClock      = 't' // the ledger's clock at its last write
 	spaceUnfinished = 'u' // name: each Unfinished record
 	spaceMortal     = 'x' // Expires, name: each Mortal record
@@ -111,7 +113,12 @@ func (l *layout) remove(r *Record) {
 		return
 	}
 	l.check(l.batch.SingleDelete(l.name(spaceName, r.Key), nil))
-	if size := r.Size(); size < largeRecord {
+	size := r.Size()
+	if reply := r.Outcome.replySize(); reply > pieceSize {
+		l.removePieces(r, reply)
+		size -= int64(reply)
+	}
+	if size < largeRecord {
 		l.check(l.batch.SingleDelete(l.mortal(r), nil))
 	} else {
 		l.check(l.batch.DeleteSized(l.mortal(r), uint32(size), nil)) //nolint:gosec // a hint
@@ -123,7 +130,11 @@ func (l *layout) add(r *Record) {
 		return
 	}
 	l.value.Reset()
-	l.check(r.Encode(&l.value))
+	if size := r.Outcome.replySize(); size > pieceSize { // Only a Done record has a reply.
+		l.addPieces(r, size)
+	} else {
+		l.check(r.Encode(&l.value))
+	}
 	if r.Unfinished() {
 		l.check(l.batch.Set(l.name(spaceUnfinished, r.Key), l.value.Bytes(), nil))
 	}
@@ -172,14 +183,18 @@ func findMortal(db *kv.DB, key Key) (place []byte, err error) {
 }
 
 func readMortal(db *kv.DB, key Key, place []byte) (rec *Record, err error) {
+	var lengths []uint32
 	found, err := db.Get(place, func(value []byte) (err error) {
-		rec, err = Decode(key, value)
+		rec, lengths, err = decodeFiled(key, value)
 		return err
 	})
-	if !found && err == nil {
-		err = db.Damaged(fmt.Errorf("the record of %v from %s is missing", key.ID, key.Caller))
+	switch {
+	case err != nil:
+		return nil, err
+	case !found:
+		return nil, db.Damaged(fmt.Errorf("the record of %v from %s is missing", key.ID, key.Caller))
 	}
-	return rec, err
+	return rec, readPieces(db, rec, lengths)
 }
 
 // readOnly reads the only key of a space into v.
@@ -238,7 +253,8 @@ func readJournal(db *kv.DB, each func(number uint64, notes []note)) error {
 func scanMortal(db *kv.DB, from, to Instant, visit func(key Key, expires Instant, size int) bool) error {
 	return db.Scan(expiryBound(from), expiryBound(to.Add(1)), func(k, value []byte) (bool, error) {
 		key, err := parseName(k[min(len(k), 1+instantSize):])
-		return err == nil && visit(key, Instant(binary.BigEndian.Uint64(k[1:])), len(value)), err //nolint:gosec // within the bounds
+		inPieces, _ := cutHead(value)
+		return err == nil && visit(key, Instant(binary.BigEndian.Uint64(k[1:])), len(value)+inPieces), err //nolint:gosec // within the bounds
 	})
 }
 

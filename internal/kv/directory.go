@@ -118,8 +118,8 @@ func (d *directory) check(names []string) error {
 		return d.damaged(fmt.Errorf("cannot read its file %s: %w", labelFile, err))
 	case l.Name != d.Name:
 		return d.cannotOpen(fmt.Errorf("its file %s says that it holds %q", labelFile, l.Name))
-	case l.Format != d.Format:
-		return d.cannotOpen(fmt.Errorf("it has format %d, and this version of Wilco reads format %d; use the newer Wilco that wrote it",
+	case l.Format < 1 || l.Format > d.Format:
+		return d.cannotOpen(fmt.Errorf("it has format %d, and this version of Wilco reads up to format %d; use the newer Wilco that wrote it",
 			l.Format, d.Format))
 	}
 	d.label = l

@@ -30,7 +30,8 @@ var (
 type Options struct {
 	// Name is what the directory is, for its label and for errors: "ledger".
 	Name string
-	// Format is the version of the keys and values. Any other is refused.
+	// Format is the version of the keys and values. An earlier one is opened, and
+	// labelled as this one, so its owner must read them all. A later one is refused.
 	Format int
 	// Init, if set, writes the first keys of a new database.
 	Init func(*pebble.Batch) error

@@ -174,7 +174,7 @@ func TestADirectoryOfSomethingElseIsRefusedByName(t *testing.T) {
 	}
 	check(t, db.Close())
 	for want, o := range map[string]kv.Options{
-		"it has format 1, and this version of Wilco reads format 0": {Name: "box", FS: disk},
+		"it has format 1, and this version of Wilco reads up to format 0": {Name: "box", FS: disk},
 		`it holds "box"`: {Name: "crate", Format: 1, FS: disk},
 	} {
 		if _, err := kv.Open(dir, o); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), dir) {
