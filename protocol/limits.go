@@ -35,6 +35,13 @@ const (
 	MaxKeptChunks = 1 << 20
 )
 
+// MaxSmallBody is the longest body that this implementation counts as small. It
+// is a choice and not a rule of the protocol, but every layer must make the same
+// one, because it decides who owns a buffer. A link copies a small body into its
+// next write to the control stream, so the sender may reuse the buffer at once. A
+// longer body takes a bulk stream, and the link holds it until it is written.
+const MaxSmallBody = 16 << 10
+
 // Defaults, which a node may change and advertises in HELLO.
 const (
 	DefaultPort      = 4710

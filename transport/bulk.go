@@ -56,7 +56,7 @@ func (l *Link) sendBulk(ctx context.Context, f protocol.Frame, body []byte) erro
 	case *protocol.Result:
 		p.id = f.ID
 	default:
-		return errorf(protocol.TooLarge, "%v has a body of %d bytes; the limit is %d", f.Type(), len(body), maxSmallBody)
+		return errorf(protocol.TooLarge, "%v has a body of %d bytes; the limit is %d", f.Type(), len(body), protocol.MaxSmallBody)
 	}
 	if err := p.encode(f); err != nil {
 		return err

@@ -39,7 +39,7 @@ func TestRandomFaultsDamageNoFrameAndLeaveNothingStuck(t *testing.T) {
 					live[i] = w.start(ips[i], as(from))
 					all = append(all, live[i])
 				default:
-					body := pattern(random.IntN(3 * maxSmallBody))
+					body := pattern(random.IntN(3 * protocol.MaxSmallBody))
 					senders.Go(func() { sendIfPossible(w, from, to, body) })
 				}
 				time.Sleep(time.Duration(random.IntN(500)) * time.Millisecond)

@@ -77,7 +77,6 @@ const (
 
 // Sending and receiving.
 const (
-	maxSmallBody  = 16 << 10  // a longer body takes a bulk stream
 	controlWindow = 256 << 10 // queued bytes at which Send waits
 	maxBacklog    = 8 << 20   // queued bytes at which Post gives up on the peer
 	bulkWindow    = 32 << 20

@@ -16,7 +16,7 @@ import (
 func TestBodiesOfEverySizeCrossBothWays(t *testing.T) {
 	onBoth(t, func(w world) {
 		a, b, ab, ba := w.pair()
-		for _, size := range []int{0, 1, maxSmallBody, maxSmallBody + 1, protocol.MaxControlBody + 1, firstAllocation + 1} {
+		for _, size := range []int{0, 1, protocol.MaxSmallBody, protocol.MaxSmallBody + 1, protocol.MaxControlBody + 1, firstAllocation + 1} {
 			body := pattern(size)
 			send(w, ab, body)
 			send(w, ba, body)
@@ -30,7 +30,7 @@ func TestBodiesOfEverySizeCrossBothWays(t *testing.T) {
 }
 
 func TestOneRequestsFramesKeepTheirOrderThroughLoss(t *testing.T) {
-	for _, size := range []int{100, maxSmallBody + 1} {
+	for _, size := range []int{100, protocol.MaxSmallBody + 1} {
 		simulate(t, func(w world) {
 			_, b, ab, _ := w.pair()
 			w.Set(sim.Conditions{Latency: latency, Jitter: latency, Loss: 0.05})
@@ -66,7 +66,7 @@ func TestBulkStreamsAreBoundedAndCloseWhenIdle(t *testing.T) {
 		_, b, ab, ba := w.pair()
 		for range 2 {
 			for range 3 * maxLanes {
-				send(w, ab, pattern(maxSmallBody+1))
+				send(w, ab, pattern(protocol.MaxSmallBody+1))
 			}
 			for range 3 * maxLanes {
 				check(w, (<-b.got).err)
@@ -102,7 +102,7 @@ func TestFullQueueHoldsSendersBackAndARefusedFrameNeverLeaves(t *testing.T) {
 	simulate(t, func(w world) {
 		_, b, ab, _ := w.pair()
 		w.Partition(ipA, ipB)
-		body := pattern(maxSmallBody)
+		body := pattern(protocol.MaxSmallBody)
 		queued := fill(w, ab, body)
 		const waiters = 50
 		var senders sync.WaitGroup
@@ -142,7 +142,7 @@ func TestClosingReleasesWaitingSenders(t *testing.T) {
 		// Time passes only once a Send waits. A late write may make room for a few more.
 		var err error
 		for range 1000 {
-			if err = ab.Send(w.Context(), chunk(protocol.NewID(), 0), pattern(maxSmallBody)); err != nil {
+			if err = ab.Send(w.Context(), chunk(protocol.NewID(), 0), pattern(protocol.MaxSmallBody)); err != nil {
 				break
 			}
 		}

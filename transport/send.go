@@ -73,7 +73,7 @@ func (l *Link) Send(ctx context.Context, f protocol.Frame, body []byte) error {
 }
 
 // IsBulk reports whether a frame with this body travels on a bulk stream.
-func IsBulk(body []byte) bool { return len(body) > maxSmallBody }
+func IsBulk(body []byte) bool { return len(body) > protocol.MaxSmallBody }
 
 // refresh brings up to date a REQUEST that has waited since the given age of the link (C1, P5).
 func (l *Link) refresh(r *protocol.Request, since time.Duration) {

@@ -51,7 +51,7 @@ func TestStrangersLargeBodyIsAnnouncedButNeverAllocated(t *testing.T) {
 		_, b, ab, ba := w.pair(wary)
 		b.skipBody.Store(true)
 		for range 3 * maxLanes { // The node can refuse each of these by name.
-			send(w, ab, pattern(maxSmallBody+1))
+			send(w, ab, pattern(protocol.MaxSmallBody+1))
 		}
 		for range 3 * maxLanes {
 			<-b.got

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/node/internal/policy"
+	"github.com/wilco-p2p/wilco/protocol"
 )
 
 const (
@@ -26,7 +27,7 @@ type stallWatch struct {
 
 // during watches one read or write.
 func (s stallWatch) during(move func() (int, error)) (int, error) {
-	if s.reserved.Size() <= policy.Small {
+	if s.reserved.Size() <= protocol.MaxSmallBody {
 		return move()
 	}
 	var mu sync.Mutex

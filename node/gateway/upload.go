@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
-	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -19,7 +18,7 @@ const (
 	requestCost = 4 << 10
 	// firstRead is how much of a body of unknown length is read before room is
 	// taken for the longest that it could be.
-	firstRead = policy.Small - requestCost
+	firstRead = protocol.MaxSmallBody - requestCost
 )
 
 // ReadRequest reads a call to op on peer from r's headers and body. It leaves
