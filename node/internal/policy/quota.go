@@ -3,11 +3,17 @@ package policy
 import (
 	"container/list"
 	"sync"
+
+	"github.com/wilco-p2p/wilco/protocol"
 )
+
+// MessageCost is what a peer's REQUEST, ATTACH or CANCEL counts for, apart from its
+// header and body. That is about its goroutine, its bookkeeping and a short reply.
+const MessageCost = 4 << 10
 
 const (
 	// Small is the size up to which a reply never waits for room.
-	Small = 16 << 10
+	Small = protocol.MaxSmallBody
 	// medium is a little over what a caller may read before it must acknowledge.
 	medium = 1 << 20
 
