@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
@@ -93,7 +94,7 @@ func (c *call) backOff(setback *protocol.Fault, linked <-chan struct{}) (pause, 
 		c.emit(&Event{Kind: EventRetry, Err: c.errorOf(setback, c.tally.ran()), Wait: wait})
 	}
 	c.tally.waited()
-	p := pause{over: time.After(wait), closed: c.node.life.Done(), paid: paid}
+	p := pause{over: time.After(wait), closed: c.node.rt.Life.Done(), paid: paid}
 	switch {
 	case setback.Code != ErrBusy && linked != nil:
 		p.linked = linked
@@ -112,7 +113,7 @@ func (c *call) outwaited(refusal *protocol.Fault) bool {
 
 // expired is the fault for the end of ctx. A deadline names what was in the way.
 func (c *call) expired(ctx context.Context) *protocol.Fault {
-	f := contextFault(ctx)
+	f := core.ContextFault(ctx)
 	if f.Code != ErrDeadline {
 		return f
 	}
@@ -168,7 +169,7 @@ func (c *call) connect(ctx context.Context) (*transport.Link, *protocol.Fault) {
 }
 
 func (n *Node) servingLink(ctx context.Context, to *target) (*transport.Link, error) {
-	link, err := n.link(ctx, to)
+	link, err := n.link(ctx, to.Address)
 	if err == nil && link.Hello().Ledger.IsZero() {
 		return nil, protocol.Faultf(ErrUnreachable, RanNo, "the process at %s only calls, and serves nothing", link.Addr())
 	}
@@ -187,7 +188,7 @@ func (c *call) faultOf(ctx context.Context, err error) *protocol.Fault {
 	if ctx.Err() != nil {
 		return c.expired(ctx)
 	}
-	return faultOf(ctx, err)
+	return core.FaultOf(ctx, err)
 }
 
 var errBacklog = protocol.Faultf(ErrBusy, RanNo, "the link to the peer was still carrying earlier frames")
@@ -204,7 +205,7 @@ func (c *call) ask(ctx context.Context) *protocol.Fault {
 	if setback != nil {
 		return setback
 	}
-	now := nowAfter(c.start)
+	now := core.NowAfter(c.start)
 	if ctx.Err() != nil || !now.Before(c.deadline) {
 		<-ctx.Done() // its timer is due
 		return c.expired(ctx)
@@ -219,7 +220,7 @@ func (c *call) ask(ctx context.Context) *protocol.Fault {
 		}
 		return c.faultOf(ctx, err)
 	}
-	if sent := nowAfter(now); sent.Sub(now) > patience/8 {
+	if sent := core.NowAfter(now); sent.Sub(now) > patience/8 {
 		c.box.postpone(sent.Add(patience)) // The wait for the link was not the peer's doing.
 	}
 	switch frame.Type() { //nolint:exhaustive // a CANCEL changes nothing until it is answered
@@ -256,13 +257,13 @@ func (c *call) address(link *transport.Link) *protocol.Fault {
 		}
 		t.aim(c.to.id, op, listed)
 	}
-	s := link.Receiver().(*session)
+	s := sessionOf(link)
 	if s == c.session {
 		return nil
 	}
 	c.leaveQuietly()
 	if err := s.join(asker{c.request.ID, c.request.Asker}, &c.box); err != nil {
-		return faultOf(context.Background(), err)
+		return core.FaultOf(context.Background(), err)
 	}
 	c.session = s
 	t.link++

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -49,7 +50,7 @@ type call struct {
 	purpose purpose
 	reason  string            // of a CANCEL
 	hashes  *protocol.Content // made by content
-	lineage lineage
+	lineage core.Lineage
 
 	start, wallStart time.Time
 	deadline         time.Time
@@ -132,8 +133,8 @@ func (c *call) stream(ctx context.Context, yield func([]byte, error) bool) {
 
 // do returns what is left of the reply once any chunks have been yielded.
 func (c *call) do(ctx context.Context) (reply []byte, err *Error) {
-	c.node.active.Add(1)
-	defer c.node.active.Add(-1)
+	c.node.rt.Active.Add(1)
+	defer c.node.rt.Active.Add(-1)
 	defer c.leave()
 
 	fault := c.prepare(ctx)
@@ -157,8 +158,8 @@ func (c *call) do(ctx context.Context) (reply []byte, err *Error) {
 		reply, err = c.validate(c.reader.whole())
 	}
 	if err != nil {
-		if parent := runOf(ctx); parent != nil {
-			parent.noteFailure(*err)
+		if parent := core.ParentOf(ctx); parent != nil {
+			parent.NoteFailure(*err)
 		}
 	}
 	c.report(err)
@@ -181,11 +182,11 @@ func (c *call) end(reply []byte, err *Error) {
 	*s = RequestStatus{ID: c.request.ID, Direction: Outbound, Peer: c.listing.peer, Op: c.request.Op}
 	switch {
 	case err != nil:
-		s.fail(new(*err))
+		core.Fail(s, new(*err))
 	case !succeeded:
-		s.fail(c.errorOf(protocol.Faultf(ErrCancelled, RanUnknown, "the caller panicked"), RanUnknown))
+		core.Fail(s, c.errorOf(protocol.Faultf(ErrCancelled, RanUnknown, "the caller panicked"), RanUnknown))
 	case c.reader.yield != nil && c.reader.count > 0:
-		s.fail(c.errorOf(protocol.Faultf(ErrGone, RanYes, "it has succeeded, and its reply was streamed to its caller"), RanYes))
+		core.Fail(s, c.errorOf(protocol.Faultf(ErrGone, RanYes, "it has succeeded, and its reply was streamed to its caller"), RanYes))
 	default:
 		s.State, s.Reply, s.Meta = StateDone, bytes.Clone(reply), maps.Clone(c.result.Meta)
 	}
@@ -193,14 +194,14 @@ func (c *call) end(reply []byte, err *Error) {
 
 // prepare decides what every attempt will carry.
 func (c *call) prepare(ctx context.Context) *protocol.Fault {
-	parent := runOf(ctx)
+	parent := core.ParentOf(ctx)
 	err := c.identify(parent)
 	c.tally.kind = c.request.Kind
 	if c.info != nil {
 		c.info.ID = c.request.ID
 	}
 	if err == nil && c.seat.group == nil {
-		c.to, err = c.node.peers.resolve(c.peer)
+		c.to, err = c.node.resolve(c.peer)
 	}
 	if err == nil && c.purpose == toRun {
 		err = cmp.Or(protocol.CheckOp(c.request.Op), c.meta.Check(), c.node.checkPlan(c.plan))
@@ -229,7 +230,7 @@ func (c *call) run(ctx context.Context) *protocol.Fault {
 		}
 	}
 	if c.plan != nil && c.plan.pool != "" {
-		release, fault := c.occupy(ctx, c.node.pools.byName[c.plan.pool])
+		release, fault := c.occupy(ctx, c.node.pools.Named(c.plan.pool))
 		if fault != nil {
 			return fault
 		}
@@ -319,7 +320,7 @@ func (c *call) report(err *Error) {
 	}
 }
 
-func (c *call) watched() bool { return c.progress != nil || c.node.observed() }
+func (c *call) watched() bool { return c.progress != nil || c.node.rt.Observed() }
 
 // peerID is empty until the call has a peer.
 func (c *call) peerID() string {
@@ -333,12 +334,12 @@ func (c *call) peerID() string {
 func (c *call) emit(e *Event) {
 	e.Op, e.ID, e.Attempts = c.request.Op, c.request.ID, c.tally.sent
 	e.Start, e.Took = c.start, time.Since(c.start)
-	e.Span, e.Parent, e.Nested = c.lineage.spanOf(c.request.ID), c.lineage.parent, len(c.request.Path) > 0
+	e.Span, e.Parent, e.Nested = c.lineage.SpanOf(c.request.ID), c.lineage.Parent, len(c.request.Path) > 0
 	if c.to != nil {
-		e.Peer, e.Address = c.to.id, c.to.text
+		e.Peer, e.Address = c.to.id, c.to.Text
 	}
 	if c.progress != nil {
 		c.progress(*e)
 	}
-	c.node.emit(e)
+	c.node.rt.Emit(e)
 }

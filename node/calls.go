@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"sync"
+
+	"github.com/wilco-p2p/wilco/node/internal/core"
 )
 
 // calls is the calls under way, for Requests to list and for Result and Cancel
@@ -12,13 +14,13 @@ type calls [16]callShard
 
 type callShard struct {
 	mu sync.Mutex
-	list[call]
+	core.List[call]
 	_ [40]byte // a cache line each
 }
 
 // listing is a call's place in calls. The shard's mutex guards it.
 type listing struct {
-	place[call]
+	core.Element[call]
 	// peer is a peer ID, or the name of a group, in which member is the one last asked.
 	peer, member string
 	stop         context.CancelCauseFunc
@@ -48,7 +50,7 @@ func (t *calls) add(c *call, stop context.CancelCauseFunc) {
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
 	c.listing.peer, c.listing.stop = cmp.Or(c.peerID(), c.peer), stop
-	shard.add(&c.listing.place, c)
+	shard.Add(&c.listing.Element, c)
 }
 
 // moved notes the member of its group that c is asking.
@@ -64,7 +66,7 @@ func (t *calls) remove(c *call) *callEnd {
 	shard := t.shard(c.request.ID)
 	shard.mu.Lock()
 	defer shard.mu.Unlock()
-	shard.remove(&c.listing.place)
+	shard.Remove(&c.listing.Element)
 	return c.listing.end
 }
 
@@ -79,8 +81,8 @@ func (t *calls) each(visit func(*call)) {
 func (s *callShard) each(visit func(*call)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for p := s.first; p != nil; p = p.next {
-		visit(p.item)
+	for c := range s.All {
+		visit(c)
 	}
 }
 

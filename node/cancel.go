@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -37,7 +38,7 @@ func (c *call) mustCancel(ctx context.Context, f *protocol.Fault) bool {
 // runsAgain reports whether a handler that was stopped for this cause may be run
 // again. That run will want the results of its steps, and not their cancels.
 func runsAgain(cause error) bool {
-	return errors.Is(cause, errShutdown) || errors.Is(cause, dedup.ErrLost) || errors.Is(cause, errRunsAgain)
+	return errors.Is(cause, core.ErrShutdown) || errors.Is(cause, dedup.ErrLost) || errors.Is(cause, core.ErrRunsAgain)
 }
 
 // cancel delivers a CANCEL in the background, over new links if need be. While
@@ -59,12 +60,12 @@ func (c *call) cancel(reason string, ran Ran) (_ Ran, won bool) {
 		defer n.cancels.Add(-1)
 		defer k.unseat()
 		defer k.leaveQuietly()
-		ctx, stop := context.WithDeadline(n.life, k.deadline)
+		ctx, stop := context.WithDeadline(n.rt.Life, k.deadline)
 		defer stop()
 		_ = k.pursue(ctx) // its result and tally say more
 	}
 	linked := k.session != nil
-	if n.cancels.Add(1) > maxCancels || !n.background.spawn(deliver) {
+	if n.cancels.Add(1) > maxCancels || !n.rt.Go(deliver) {
 		n.cancels.Add(-1)
 		k.leaveQuietly()
 		return ran, false
@@ -96,3 +97,5 @@ func (c *call) adopt(s *session) {
 		c.session = s
 	}
 }
+
+var errCancelAsked = core.Cancelled(reasonAsked)

@@ -8,6 +8,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -15,19 +16,12 @@ import (
 // its timer and trace, only when a handler first looks.
 type handlerContext struct{ run *run }
 
-type runKey struct{}
-
-func runOf(ctx context.Context) *run {
-	r, _ := ctx.Value(runKey{}).(*run)
-	return r
-}
-
 func (h handlerContext) Deadline() (time.Time, bool) { return h.run.deadline, true }
 func (h handlerContext) Done() <-chan struct{}       { return h.run.context().Done() }
 func (h handlerContext) Err() error                  { return h.run.context().Err() }
 
 func (h handlerContext) Value(key any) any {
-	if key == (runKey{}) {
+	if key == (core.ParentKey{}) {
 		return h.run
 	}
 	return h.run.context().Value(key)
@@ -36,7 +30,7 @@ func (h handlerContext) Value(key any) any {
 type runContext struct {
 	context.Context
 	cancel  context.CancelCauseFunc
-	lineage lineage
+	lineage core.Lineage
 }
 
 func (r *run) context() *runContext {
@@ -49,8 +43,8 @@ func (r *run) contextLocked() *runContext {
 	if r.ctx != nil {
 		return r.ctx
 	}
-	l := lineageOf(r.request)
-	ctx, cancel := context.WithCancelCause(trace.ContextWithSpanContext(context.Background(), l.span))
+	l := core.LineageOf(r.request)
+	ctx, cancel := context.WithCancelCause(trace.ContextWithSpanContext(context.Background(), l.Span))
 	if r.cause != nil {
 		cancel(r.cause)
 	}
@@ -65,7 +59,7 @@ func (r *run) stop(cause error) {
 		return
 	}
 	if f, ok := errors.AsType[*protocol.Fault](cause); ok {
-		cause = cancelled(f.Message) // by way of another replica
+		cause = core.Cancelled(f.Message) // by way of another replica
 	}
 	r.cause = cause
 	if r.queue != nil {
@@ -89,9 +83,9 @@ func (r *run) stopped(now time.Time) error {
 func (r *run) endCause(err error) error {
 	v, chosen := errors.AsType[*verdict](err)
 	if chosen && (v.code == ErrBusy || r.op.rerunnable() && (v.code == ErrInterrupted || v.overloaded)) {
-		return errRunsAgain
+		return core.ErrRunsAgain
 	}
-	return errReturned
+	return core.ErrReturned
 }
 
 // release ends, with cause, the context of a handler that has returned. It says
@@ -111,15 +105,15 @@ func (r *run) release(now time.Time, cause error) error {
 }
 
 // lineage is the one that the handler saw, if it looked.
-func (r *run) lineage() lineage {
+func (r *run) lineage() core.Lineage {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ctx != nil {
 		return r.ctx.lineage
 	}
-	return lineageOf(r.request)
+	return core.LineageOf(r.request)
 }
 
 func (r *run) logger() *slog.Logger {
-	return r.node.log.With("op", r.request.Op, "caller", r.key.Caller, "request", r.id, "trace", r.context().lineage.span.TraceID())
+	return r.node.rt.Log.With("op", r.request.Op, "caller", r.key.Caller, "request", r.id, "trace", r.context().lineage.Span.TraceID())
 }

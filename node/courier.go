@@ -1,15 +1,12 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"sync"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/wilco-p2p/wilco/internal/kv"
+	"github.com/wilco-p2p/wilco/node/internal/core"
+	"github.com/wilco-p2p/wilco/node/internal/home"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -20,8 +17,7 @@ type courier struct {
 	node  *Node
 	life  context.Context
 	end   context.CancelCauseFunc
-	tasks tasks
-	home  kv.Anchor
+	tasks core.Tasks
 	// volatile refuses every send, if the directory would not keep them.
 	volatile *protocol.Fault
 
@@ -51,12 +47,8 @@ func (o *courier) init(n *Node) error {
 	o.node, o.freed.L = n, &o.mu
 	o.life, o.end = context.WithCancelCause(context.Background())
 	o.lanes, o.flights, o.watches = map[outbox.Lane]*lane{}, map[uint64]*flight{}, map[ID]*watch{}
-	o.volatile = n.cfg.checkDurable()
-	var err error
-	if o.home, err = n.cfg.anchor(); err != nil {
-		return err
-	}
-	if n.cfg.CallOnly || !n.cfg.has(outboxDir) {
+	o.volatile = n.home.CheckDurable()
+	if n.cfg.CallOnly || !n.home.Has(home.OutboxDir) {
 		return nil
 	}
 	store, err := o.open(true)
@@ -80,7 +72,7 @@ func (o *courier) open(create bool) (store *outbox.Store, err error) {
 	defer o.openMu.Unlock()
 	switch {
 	case o.life.Err() != nil:
-		return nil, errors.New(errClosed.Message)
+		return nil, errors.New(core.ErrNodeClosed.Message)
 	case o.store != nil:
 	case !create:
 		return nil, errNoOutbox
@@ -91,24 +83,14 @@ func (o *courier) open(create bool) (store *outbox.Store, err error) {
 }
 
 func (n *Node) openOutbox(changed func(before, after *outbox.Entry)) (*outbox.Store, error) {
-	if err := n.checkHome(); err != nil {
+	if err := n.home.Check(); err != nil {
 		return nil, err
 	}
 	c := &n.cfg
-	return outbox.Open(c.path(outboxDir), outbox.Options{
+	return outbox.Open(n.home.File(home.OutboxDir), outbox.Options{
 		MaxSends: c.Limits.Sends, MaxBytes: c.Limits.OutboxBytes,
 		Wall: c.Env.Wall, Changed: changed, FS: c.Env.FS, Logger: c.Logger,
 	})
-}
-
-// has reports whether the directory holds a store of that name. If that cannot
-// be told, opening the store will say why.
-func (c *Config) has(name string) bool {
-	if c.Dir == "" {
-		return false
-	}
-	_, err := cmp.Or(c.Env.FS, vfs.Default).Stat(c.path(name))
-	return !errors.Is(err, fs.ErrNotExist)
 }
 
 // withOutbox passes the outbox to use. A call-only node borrows it.
@@ -120,10 +102,10 @@ func (n *Node) withOutbox(ctx context.Context, create bool, use func(*outbox.Sto
 		}
 		return use(store)
 	}
-	if !create && !n.cfg.has(outboxDir) {
+	if !create && !n.home.Has(home.OutboxDir) {
 		return errNoOutbox
 	}
-	return n.cfg.borrow(ctx, func() error {
+	return n.home.Use(ctx, func() error {
 		store, err := n.openOutbox(nil)
 		if err != nil {
 			return err
@@ -145,7 +127,7 @@ func (o *courier) start() {
 
 // stop leaves every send where the next process will find it. It cancels none.
 func (o *courier) stop() error {
-	o.end(errClosed)
+	o.end(core.ErrNodeClosed)
 	o.openMu.Lock()
 	store := o.store
 	o.openMu.Unlock()
@@ -156,7 +138,7 @@ func (o *courier) stop() error {
 	o.mu.Lock()
 	o.freed.Broadcast()
 	o.mu.Unlock()
-	o.tasks.closeAndWait()
+	o.tasks.CloseAndWait()
 	return store.Close()
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -17,7 +18,7 @@ func (r *run) forgo(claim dedup.Claim, why error) {
 	if claim.Again {
 		ran = RanUnknown
 	}
-	r.record(claim, &dedup.Outcome{Fault: protocol.Faultf(ErrCancelled, ran, "%s", reasonOf(why))}, nil)
+	r.record(claim, &dedup.Outcome{Fault: protocol.Faultf(ErrCancelled, ran, "%s", core.ReasonOf(why))}, nil)
 }
 
 // record settles the claim in the ledger, and only then tells the followers.
@@ -27,10 +28,10 @@ func (r *run) record(claim dedup.Claim, o *dedup.Outcome, cause error) {
 	var err error
 	switch {
 	case f != nil && f.Code == ErrInterrupted:
-		err = n.ledger.InterruptWith(n.life, claim, f)
+		err = n.ledger.InterruptWith(n.rt.Life, claim, f)
 		switch {
 		case !r.op.rerunnable():
-		case n.draining.Load():
+		case n.rt.Draining():
 			o = &dedup.Outcome{Fault: protocol.Faultf(ErrDraining, RanUnknown, "%s", f.Message)}
 		case f == errCutOff:
 			o = &dedup.Outcome{Fault: errSendAgain}
@@ -38,14 +39,14 @@ func (r *run) record(claim dedup.Claim, o *dedup.Outcome, cause error) {
 			o = &dedup.Outcome{Fault: protocol.Faultf(ErrNotFound, RanUnknown, "%s; %s", f.Message, errSendAgain.Message)}
 		}
 	case cause != nil && f.Code == ErrBusy && f.Ran == RanUnknown:
-		err = n.ledger.Interrupt(n.life, claim) // Overloaded: the next start must know of this one
+		err = n.ledger.Interrupt(n.rt.Life, claim) // Overloaded: the next start must know of this one
 	case f != nil && f.Refusal():
-		if err = n.ledger.Release(n.life, claim); err == nil {
+		if err = n.ledger.Release(n.rt.Life, claim); err == nil {
 			r.refuse(f)
 			return
 		}
 	default:
-		if err = n.ledger.Finish(n.life, claim, o); err == nil {
+		if err = n.ledger.Finish(n.rt.Life, claim, o); err == nil {
 			r.forgetSteps()
 		}
 	}
@@ -60,7 +61,7 @@ func (r *run) unrecorded(o *dedup.Outcome, err error) *dedup.Outcome {
 	if errors.Is(err, dedup.ErrLost) {
 		return &dedup.Outcome{Fault: errAskAgain}
 	}
-	if r.node.life.Err() == nil {
+	if r.node.rt.Life.Err() == nil {
 		r.logger().Error("a result could not be recorded", "error", err)
 	}
 	if r.op.transactional {
@@ -75,7 +76,7 @@ func (r *run) unrecorded(o *dedup.Outcome, err error) *dedup.Outcome {
 // deliver ends the run with o.
 func (r *run) deliver(o *dedup.Outcome) {
 	followers := r.vacate()
-	_ = r.release(r.arrived, errReturned) // for a run that never started
+	_ = r.release(r.arrived, core.ErrReturned) // for a run that never started
 	r.reportEnd(o)
 	o = r.disclosable(o)
 	if r.closeOutput(o) {
@@ -93,16 +94,16 @@ func (r *run) deliver(o *dedup.Outcome) {
 // deliverAside runs a delivery that the run's worker waits for.
 func (r *run) deliverAside(send func()) {
 	r.deliveries.Add(1)
-	if !r.node.background.spawn(func() { defer r.deliveries.Done(); send() }) {
+	if !r.node.rt.Go(func() { defer r.deliveries.Done(); send() }) {
 		r.deliveries.Done()
 	}
 }
 
 func (r *run) reportEnd(o *dedup.Outcome) {
-	if !r.node.observed() {
+	if !r.node.rt.Observed() {
 		return
 	}
 	e := r.event(EventServed, r.lineage(), o.Fault)
 	e.Queued, e.Worked, e.State = o.Queued, o.Worked, string(DegradedOf(o.Meta).Kind)
-	r.node.emit(&e)
+	r.node.rt.Emit(&e)
 }

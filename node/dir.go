@@ -4,146 +4,41 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
-	"time"
-
-	"github.com/gofrs/flock"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/internal/kv"
-	"github.com/wilco-p2p/wilco/node/internal/env"
+	"github.com/wilco-p2p/wilco/node/internal/home"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
-// What a node keeps in its directory.
-const (
-	identityFile = "identity"
-	bookFile     = "addresses"
-	peersFile    = "peers.json"
-	ledgerDir    = "ledger"
-	outboxDir    = "outbox"
-	// turnFile is locked by whoever is about to take the directory, and for as
-	// long as a call-only node borrows it.
-	turnFile = "turn"
-)
-
-const (
-	turnWait = time.Minute
-	turnPoll = 10 * time.Millisecond
-)
-
 // ErrDirHeld means that another node serves from the directory. It comes from
 // New, and from a call-only node that needs the directory's outbox or ledger,
 // or changes its saved peers.
-var ErrDirHeld = errors.New("another node is serving from this directory")
+var ErrDirHeld = home.ErrHeld
 
 // Identify returns the peer ID of the node in dir, creating it on first use.
 func Identify(dir string) (string, error) {
-	identity, err := (&Config{Dir: dir}).identity()
+	identity, err := new(Config).identity(&home.Dir{Path: dir})
 	if err != nil {
 		return "", err
 	}
 	return identity.ID().String(), nil
 }
 
-// path is where name is kept, or "" for a node with no directory.
-func (c *Config) path(name string) string {
-	if c.Dir == "" {
-		return ""
-	}
-	return filepath.Join(c.Dir, name)
+// IdentityFile is where the node's key is kept, or "" for a throwaway one.
+func (c *Config) IdentityFile() string {
+	return cmp.Or(c.KeyFile, (&home.Dir{Path: c.Dir}).File(home.IdentityFile))
 }
 
-// IdentityFile is where the node's key is kept, or "" for a throwaway one.
-func (c *Config) IdentityFile() string { return cmp.Or(c.KeyFile, c.path(identityFile)) }
-
-func (c *Config) identity() (*transport.Identity, error) {
-	if c.Dir != "" {
-		if err := os.MkdirAll(c.Dir, 0o700); err != nil {
-			return nil, err
-		}
-	}
-	switch {
+func (c *Config) identity(dir *home.Dir) (*transport.Identity, error) {
+	switch err := dir.Create(); {
+	case err != nil:
+		return nil, err
 	case c.KeyFile != "":
 		return transport.LoadIdentity(c.KeyFile)
-	case c.Dir != "":
-		return transport.LoadOrCreateIdentity(c.path(identityFile))
 	}
-	return transport.NewIdentity()
-}
-
-// hold takes the directory, until unlock or the end of the process.
-func (c *Config) hold() (unlock func() error, err error) {
-	if c.Dir == "" || c.CallOnly {
-		return func() error { return nil }, nil
-	}
-	err = c.inTurn(context.Background(), func() error {
-		unlock, err = c.lock()
-		return err
-	})
-	return unlock, err
-}
-
-// borrow holds the directory while use runs. A node that starts meanwhile waits.
-func (c *Config) borrow(ctx context.Context, use func() error) error {
-	return c.inTurn(ctx, func() error {
-		unlock, err := c.lock()
-		if err != nil {
-			return err
-		}
-		return errors.Join(use(), unlock())
-	})
-}
-
-func (c *Config) inTurn(ctx context.Context, do func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, turnWait)
-	defer cancel()
-	turn := flock.New(c.path(turnFile))
-	if _, err := turn.TryLockContext(ctx, turnPoll); err != nil {
-		return fmt.Errorf("waiting for other processes to finish with %s: %w", c.Dir, err)
-	}
-	defer turn.Close()
-	return do()
-}
-
-func (c *Config) lock() (unlock func() error, err error) {
-	lock := flock.New(c.path(env.LockFile))
-	held, err := lock.TryLock()
-	if err == nil && !held {
-		err = ErrDirHeld
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.Dir, err)
-	}
-	return lock.Unlock, nil
-}
-
-// anchor notices when the directory that the node holds has gone.
-func (c *Config) anchor() (kv.Anchor, error) {
-	if c.Dir == "" || c.CallOnly || c.Env.FS != nil {
-		return kv.Anchor{}, nil
-	}
-	return kv.NewAnchor(c.path(env.LockFile))
-}
-
-// checkHome comes before the outbox is opened. Once the directory has gone, that
-// would make an outbox which no node with this identity would ever find.
-func (n *Node) checkHome() error {
-	err := n.courier.home.Check()
-	if c := &n.cfg; c.CallOnly && c.KeyFile == "" { // It holds no file open.
-		identity, unread := transport.LoadIdentity(c.path(identityFile))
-		if unread != nil || identity.ID().String() != n.ID() {
-			err = errors.Join(kv.ErrGone, unread)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", n.cfg.Dir, err)
-	}
-	return nil
+	return dir.Identity()
 }
 
 // Renewal says what Renew found in a directory.
@@ -158,38 +53,52 @@ type Renewal struct {
 // itself when it finds that its directory is a copy. Use Renew after a restore
 // that it cannot notice, such as that of a snapshot of a whole disk.
 func Renew(ctx context.Context, dir string) (r Renewal, err error) {
-	c := &Config{Dir: dir}
-	r.Outbox = c.has(outboxDir)
-	if !r.Outbox && !c.has(ledgerDir) {
+	d := &home.Dir{Path: dir}
+	r.Outbox = d.Has(home.OutboxDir)
+	if !r.Outbox && !d.Has(home.LedgerDir) {
 		return r, nil
 	}
-	err = c.borrow(ctx, func() (err error) {
+	err = d.Use(ctx, func() (err error) {
 		if r.Outbox {
-			err = outbox.Renew(c.path(outboxDir), outbox.Options{})
+			err = outbox.Renew(d.File(home.OutboxDir), outbox.Options{})
 		}
-		if err == nil && c.has(ledgerDir) {
-			r.Ledger, err = dedup.Renew(c.path(ledgerDir), dedup.Options{})
+		if err == nil && d.Has(home.LedgerDir) {
+			r.Ledger, err = dedup.Renew(d.File(home.LedgerDir), dedup.Options{})
 		}
 		return err
 	})
 	return r, err
 }
 
-// ledger is nil for a node that only calls.
-func (c *Config) ledger() (*dedup.Ledger, error) {
-	if c.Ledger != nil || c.CallOnly {
-		return c.Ledger, nil
-	}
-	return c.openLedger()
-}
-
-func (c *Config) openLedger() (*dedup.Ledger, error) {
+func (n *Node) openLedger() (*dedup.Ledger, error) {
+	c := &n.cfg
 	opts := dedup.Options{KeyRetention: c.Limits.KeyRetention, Logger: c.Logger, FS: c.Env.FS}
 	if c.Dir != "" {
-		return dedup.Open(c.path(ledgerDir), opts)
+		return dedup.Open(n.home.File(home.LedgerDir), opts)
 	}
 	// Its records are in memory, so they keep to the node's limits on that.
 	opts.MaxCallerBytes = int64(max(c.Limits.PeerBytes, protocol.DefaultPeerBytes))
 	opts.MaxBytes = int64(max(c.Limits.NodeBytes, protocol.DefaultNodeBytes))
 	return dedup.NewMemory(opts), nil
+}
+
+// withLedger passes the ledger, if there is one, to use. A call-only node
+// borrows its directory's.
+func (n *Node) withLedger(ctx context.Context, use func(*dedup.Ledger) error) error {
+	switch {
+	case n.ledger != nil:
+		return use(n.ledger)
+	case n.cfg.Dir == "":
+		return nil
+	}
+	return n.home.Use(ctx, func() error {
+		if !n.home.Has(home.LedgerDir) {
+			return nil
+		}
+		ledger, err := n.openLedger()
+		if err != nil {
+			return err
+		}
+		return errors.Join(use(ledger), ledger.Close())
+	})
 }

@@ -1,12 +1,7 @@
 package node
 
 import (
-	"context"
-	"fmt"
-	"strings"
-	"time"
-
-	"github.com/wilco-p2p/wilco/internal/safe"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -56,62 +51,16 @@ const (
 	ErrClosed        = protocol.Closed        // this node is not running
 )
 
-// Error is every failure of a call.
-type Error struct {
-	Code Code
-	Ran  Ran
-	// Message may be a peer's text. The Error method escapes it.
-	Message string
-
-	// Peer is as the caller named it.
-	Peer string
-	Op   string
-	ID   ID
-	// Attempts is how many times the request was sent.
-	Attempts int
-	// RetryAfter is how long a busy peer asked to be left alone.
-	RetryAfter time.Duration
-	// Origin is set if the failure began further down the chain.
-	Origin *Origin
-	// Partial is what Call had received of a streamed reply, or all of an invalid one.
-	Partial []byte
-}
-
-func (e *Error) Error() string {
-	var b strings.Builder
-	if e.Op != "" {
-		fmt.Fprintf(&b, "%s on ", e.Op)
-	}
-	if e.Peer != "" {
-		fmt.Fprintf(&b, "%s: ", e.Peer)
-	}
-	b.WriteString(string(e.Code))
-	if e.Message != "" {
-		fmt.Fprintf(&b, ": %s", e.Message)
-	}
-	if !e.ID.IsZero() {
-		fmt.Fprintf(&b, " (request %v, ran: %s)", e.ID, e.Ran)
-	}
-	return safe.Text(b.String())
-}
-
-// Is matches the error's code, the context package's two errors, and ErrDirHeld.
-func (e *Error) Is(target error) bool {
-	return target == error(e.Code) ||
-		target == ErrDirHeld && e.Code == ErrClosed && strings.HasSuffix(e.Message, target.Error()) ||
-		target == context.Canceled && e.Code == ErrCancelled ||
-		target == context.DeadlineExceeded && e.Code == ErrDeadline
-}
-
-// The causes with which a node ends contexts.
-var (
-	errShutdown = &Error{Code: ErrDraining, Message: "the node is shutting down"}
-	errClosed   = &Error{Code: ErrClosed, Message: "this node is closed"}
-	errReturned = &Error{Code: ErrCancelled, Message: "the handler that made the call has returned"}
-	// errRunsAgain is errReturned for a handler whose request may start afresh.
-	errRunsAgain   = &Error{Code: ErrCancelled, Message: "the handler that made the call has stopped"}
-	errCancelAsked = &Error{Code: ErrCancelled, Message: reasonAsked}
-)
-
-// cancelled is the cause of a handler's context that was cancelled for reason.
-func cancelled(reason string) *Error { return &Error{Code: ErrCancelled, Message: reason} }
+// Error is every failure of a call. errors.Is matches its Code, and Unwrap gives
+// the error in this process that caused it, if there was one. Its fields are:
+//
+//	Code       Code
+//	Ran        Ran
+//	Message    string        // may be a peer's text, which the Error method escapes
+//	Peer, Op   string        // Peer is as the caller named it
+//	ID         ID
+//	Attempts   int           // how many times the request was sent
+//	RetryAfter time.Duration // how long a busy peer asked to be left alone
+//	Origin     *Origin       // set if the failure began further down the chain
+//	Partial    []byte        // what Call had of a streamed reply, or all of an invalid one
+type Error = core.Error

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -125,7 +126,7 @@ func (c *call) degrade(ctx context.Context) ([]byte, *Error) {
 		if f.kind == DegradedAlternate && d.movable && !d.yielded {
 			*c.degraded = mark // so that a stream is marked from its first chunk
 			end = d.alternate(ctx, f, c.plan.fallbacks[i+1:])
-			reply, ok, mark = end.reply, end.err == nil, mark.and(*c.degraded)
+			reply, ok, mark = end.reply, end.err == nil, core.Combine(mark, *c.degraded)
 			if !ok && told.Ran == RanNo && c.tally.kind == protocol.KindKey {
 				told.Ran = RanUnknown // The key was unused when the alternate began.
 			}
@@ -134,7 +135,7 @@ func (c *call) degrade(ctx context.Context) ([]byte, *Error) {
 			}
 		}
 		if ok {
-			c.node.emit(&Event{Kind: EventFallback, Peer: failed, Op: cause.Op, ID: cause.ID, Err: cause, State: string(f.kind)})
+			c.node.rt.Emit(&Event{Kind: EventFallback, Peer: failed, Op: cause.Op, ID: cause.ID, Err: cause, State: string(f.kind)})
 			c.accept(ctx, mark)
 			return reply, nil
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -43,7 +44,7 @@ func (f *flight) fly() {
 	for again := true; again && f.life.Err() == nil; {
 		var err error
 		if again, err = f.round(); err != nil && f.life.Err() == nil {
-			f.node.log.Error("the outbox failed; the send waits for a restart", "request", f.place.ID, "error", err)
+			f.node.rt.Log.Error("the outbox failed; the send waits for a restart", "request", f.place.ID, "error", err)
 		}
 	}
 }
@@ -89,7 +90,7 @@ func (f *flight) update(ctx context.Context, change func(*outbox.Entry, time.Tim
 // ask puts the questions that the entry calls for, and returns the last.
 func (f *flight) ask(ctx context.Context) (*call, *protocol.Fault) {
 	e, now := &f.entry, f.store.Now()
-	aftermath := later(e.Deadline.Add(outbox.Aftermath), now.Add(lastInquiry))
+	aftermath := core.Later(e.Deadline.Add(outbox.Aftermath), now.Add(lastInquiry))
 	switch {
 	case !e.Over() && e.Cancel != "" && now.Before(e.Deadline):
 		return f.cancel(ctx, e.Cancel, e.Deadline)
@@ -114,13 +115,6 @@ func (f *flight) ask(ctx context.Context) (*call, *protocol.Fault) {
 	}
 	c.leaveQuietly()
 	return f.cancel(ctx, reasonLate, remembered)
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
 
 // cancel stops the send, and follows it if it is running or has replied.
@@ -157,8 +151,8 @@ func (n *Node) resume(e *outbox.Entry, now, until time.Time) *call {
 	c := n.newCall(e.Peer, e.Op, nil, nil)
 	c.peer, c.queued = e.Address, true
 	var err error
-	if c.to, err = n.peers.resolve(e.Address); err != nil || c.to.id != e.Peer {
-		c.to, _ = n.peers.resolve(e.Peer) // its name has gone, or is now another's; an ID always resolves
+	if c.to, err = n.resolve(e.Address); err != nil || c.to.id != e.Peer {
+		c.to, _ = n.resolve(e.Peer) // its name has gone, or is now another's; an ID always resolves
 	}
 	c.request = protocol.Request{
 		ID: e.ID, Asker: n.askers.Add(1), Op: e.Op, Kind: e.Kind, Meta: e.Meta,
@@ -167,7 +161,7 @@ func (n *Node) resume(e *outbox.Entry, now, until time.Time) *call {
 	if e.Kind == protocol.KindKey { // An ATTACH or a CANCEL names the content, and the body may not be loaded.
 		c.hashes = &protocol.Content{Body: e.Fingerprint, Meta: e.MetaFingerprint}
 	}
-	c.lineage.span = spanFrom(e.TraceParent, e.TraceState)
+	c.lineage.Span = core.SpanFrom(e.TraceParent, e.TraceState)
 	c.deadline = c.start.Add(until.Sub(now))
 	age := now.Sub(e.Created)
 	c.start, c.wallStart = c.start.Add(-age), c.wallStart.Add(-age)
@@ -302,6 +296,6 @@ func (f *flight) conclude(c *call, wasOver bool) {
 	err := c.errorOf(e.Fault, e.Fault.Ran)
 	c.report(err)
 	if e.Cancel == "" {
-		f.node.log.Warn("a send failed", "error", err)
+		f.node.rt.Log.Warn("a send failed", "error", err)
 	}
 }

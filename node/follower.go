@@ -19,8 +19,8 @@ const (
 
 // follower is where a question's answers go.
 type follower struct {
-	session *session
-	asker
+	session *inboundSession
+	followerKey
 	attempt uint64
 	// next is the first chunk that it lacks, of the run named run if that is not zero.
 	next uint64
@@ -139,4 +139,10 @@ func (f *follower) flush() {
 	}
 }
 
-func (f *follower) context() context.Context { return cmp.Or(f.feeding, f.session.node.life) }
+func (f *follower) context() context.Context { return cmp.Or(f.feeding, f.session.node.rt.Life) }
+
+// followerKey is one party that follows a request over a link.
+type followerKey struct {
+	id     ID
+	number uint64
+}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -72,7 +73,7 @@ func (n *Node) initGroups() error {
 }
 
 func (n *Node) newGroup(name string, cfg Group) (*group, error) {
-	if _, err := n.peers.resolve(name); err == nil {
+	if _, err := n.resolve(name); err == nil {
 		return nil, errors.New("a peer has that name")
 	}
 	if len(cfg.Members) == 0 || len(cfg.Members) > MaxMembers {
@@ -80,7 +81,7 @@ func (n *Node) newGroup(name string, cfg Group) (*group, error) {
 	}
 	g := &group{node: n, shared: cfg.SharedLedger}
 	for i, peer := range cfg.Members {
-		to, err := n.peers.resolve(peer)
+		to, err := n.resolve(peer)
 		if err != nil {
 			return nil, err
 		}
@@ -90,25 +91,6 @@ func (n *Node) newGroup(name string, cfg Group) (*group, error) {
 		g.members = append(g.members, &member{target: to, name: peer, bit: 1 << i})
 	}
 	return g, nil
-}
-
-// expand resolves a list of peers and groups.
-func (n *Node) expand(names []string) ([]*target, error) {
-	var all []*target
-	for _, name := range names {
-		if g := n.groups[name]; g != nil {
-			for _, m := range g.members {
-				all = append(all, m.target)
-			}
-			continue
-		}
-		to, err := n.peers.resolve(name)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, to)
-	}
-	return all, nil
 }
 
 // home is the member to which a key belongs: the same in every process and in
@@ -143,13 +125,13 @@ func (g *group) sharing() bool {
 func (g *group) dial(m *member, now time.Time) {
 	n := g.node
 	m.dialBegan, m.returned = now, false
-	m.dialling = n.background.spawn(func() {
-		link, err := n.servingLink(n.life, m.target)
+	m.dialling = n.rt.Go(func() {
+		link, err := n.servingLink(n.rt.Life, m.target)
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		m.dialling, m.dialEnded, m.link, m.fault = false, time.Now(), link, nil
 		if err != nil {
-			m.fault = faultOf(n.life, err)
+			m.fault = core.FaultOf(n.rt.Life, err)
 		} else {
 			m.ledger = link.Hello().Ledger
 		}

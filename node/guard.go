@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
@@ -131,7 +133,7 @@ func (n *Node) welcomeBack(r *remote) {
 
 func (n *Node) breakerChanged(r *remote, op string, to policy.State) {
 	if to != "" {
-		n.emit(&Event{Kind: EventBreaker, Peer: r.id, Op: op, State: string(to)})
+		n.rt.Emit(&Event{Kind: EventBreaker, Peer: r.id, Op: op, State: string(to)})
 	}
 }
 
@@ -199,7 +201,7 @@ func (c *call) settle(reach, work policy.Verdict) {
 		return
 	}
 	c.pass = pass{}
-	now := nowAfter(c.start)
+	now := core.NowAfter(c.start)
 	c.node.breakerChanged(p.from, "", p.from.reach.Record(p.reach, reach, cmp.Or(c.node.breaker, c.breaker), now))
 	if p.op != nil {
 		c.node.breakerChanged(p.from, c.request.Op, p.op.Record(p.work, work, c.breaker, now))
@@ -256,4 +258,31 @@ func (c *call) mayRetry(setback *protocol.Fault) bool {
 		c.emit(&Event{Kind: EventRetryDenied, Err: c.errorOf(setback, c.tally.ran())})
 	}
 	return false
+}
+
+func (n *Node) breakerStatus(now time.Time) (all []BreakerStatus) {
+	for _, r := range n.targets.remotes.Values() {
+		add := func(op string, b *policy.Breaker) {
+			state, wait, _ := b.Peek(now)
+			all = append(all, BreakerStatus{r.id, op, string(state), wait})
+		}
+		ops := r.opBreakers()
+		if len(ops) > 0 {
+			add("", &r.reach)
+		}
+		for op, b := range ops {
+			add(op, b)
+		}
+	}
+	slices.SortFunc(all, func(a, b BreakerStatus) int { return cmp.Or(cmp.Compare(a.Peer, b.Peer), cmp.Compare(a.Op, b.Op)) })
+	return all
+}
+
+func (g *group) status() (members []MemberStatus) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, m := range g.members {
+		members = append(members, MemberStatus{m.id, m.linked(), m.linked() && m.link.Draining(), m.ledger, m.calls})
+	}
+	return members
 }

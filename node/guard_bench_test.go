@@ -13,7 +13,7 @@ func guardedCall(tb testing.TB) func() {
 	}
 	tb.Cleanup(func() { n.Close() })
 	c := n.routedCall(n.ID(), "op", nil, nil)
-	if c.to, err = n.peers.resolve(n.ID()); err != nil {
+	if c.to, err = n.resolve(n.ID()); err != nil {
 		tb.Fatal(err)
 	}
 	return func() {

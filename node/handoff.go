@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -43,7 +44,7 @@ func (r *Request) Handoff() string {
 		Hops: uint64(r.Hops), Path: run.request.Path, Token: run.node.runs.tokenOf(run),
 		Elsewhere: run.request.Elsewhere || r.Again && run.node.ledger.Shared(),
 	}
-	h.TraceParent, h.TraceState = traceHeaders(run.context().lineage.span)
+	h.TraceParent, h.TraceState = core.TraceHeaders(run.context().lineage.Span)
 	text, _ := json.Marshal(h) // every field can be written
 	return handoffPrefix + base64.RawURLEncoding.EncodeToString(text)
 }
@@ -65,10 +66,10 @@ func (n *Node) Inherit(handoff string) (context.Context, context.CancelFunc, err
 		question: &question{request: &protocol.Request{ID: h.ID, Hops: h.Hops, Path: h.Path, Elsewhere: h.Elsewhere}},
 		node:     n, key: key, deadline: h.Deadline, token: h.Token,
 	}
-	ctx := trace.ContextWithSpanContext(context.WithValue(context.Background(), runKey{}, parent), spanFrom(h.TraceParent, h.TraceState))
+	ctx := trace.ContextWithSpanContext(context.WithValue(context.Background(), core.ParentKey{}, parent), core.SpanFrom(h.TraceParent, h.TraceState))
 	if ours {
 		ended, end := context.WithCancelCause(ctx)
-		end(errReturned)
+		end(core.ErrReturned)
 		ctx = ended
 	}
 	ctx, release := context.WithDeadline(ctx, h.Deadline)

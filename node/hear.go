@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -86,10 +87,10 @@ func (c *call) hearSetback(n *news) *protocol.Fault {
 	switch {
 	case n.lost != nil:
 		c.leaveQuietly()
-		if c.node.life.Err() != nil {
-			return protocol.Faultf(ErrClosed, RanNo, "%s", errClosed.Message)
+		if c.node.rt.Life.Err() != nil {
+			return protocol.Faultf(ErrClosed, RanNo, "%s", core.ErrNodeClosed.Message)
 		}
-		return faultOf(context.Background(), n.lost)
+		return core.FaultOf(context.Background(), n.lost)
 	case !n.overdue || c.session == nil:
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -36,7 +37,7 @@ func (f finish) or(later finish) finish {
 // success wins, and the loser is cancelled in the background.
 func (c *call) race(ctx context.Context) finish {
 	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(cancelled("another member of the group has answered"))
+	defer cancel(core.Cancelled("another member of the group has answered"))
 	body, finishes := bytes.Clone(c.body), make(chan finish, 2)
 	first, spare := c.runner(body), c.runner(body)
 	spare.isHedge, spare.request.Elsewhere = true, true
@@ -56,7 +57,7 @@ func (c *call) race(ctx context.Context) finish {
 		}
 		if end = <-finishes; hedged && end.err != nil {
 			if end.err.Code == ErrCancelled {
-				cancel(cancelled(end.err.Message)) // Node.Cancel names one runner, and means both.
+				cancel(core.Cancelled(end.err.Message)) // Node.Cancel names one runner, and means both.
 			}
 			end = end.or(<-finishes)
 		}
@@ -96,6 +97,6 @@ func (c *call) seatBeside(first *call) bool {
 	if c.to = m.target; !safe || !c.mayRetry(protocol.Faultf(ErrDeadline, RanNo, "no result within the hedging delay")) {
 		return false
 	}
-	c.node.emit(&Event{Kind: EventHedge, Peer: m.id, Op: c.request.Op})
+	c.node.rt.Emit(&Event{Kind: EventHedge, Peer: m.id, Op: c.request.Op})
 	return true
 }

@@ -1,6 +1,9 @@
 package node
 
 import (
+	"context"
+
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -8,7 +11,7 @@ import (
 // greeter is the node as its transport sees it.
 type greeter struct{ *Node }
 
-func (g greeter) Trusted(peer transport.PeerID) bool { return g.peers.known(peer) }
+func (g greeter) Trusted(peer transport.PeerID) bool { return g.peers.Known(peer) }
 
 func (g greeter) Hello(peer transport.PeerID) *protocol.Hello {
 	limits := g.cfg.Limits
@@ -22,7 +25,7 @@ func (g greeter) Hello(peer transport.PeerID) *protocol.Hello {
 	if g.ledger == nil {
 		return hello
 	}
-	grant := g.peers.grant(peer)
+	grant := g.peers.GrantOf(peer)
 	hello.Ledger = g.ledger.ID()
 	for _, id := range g.ledger.Former() {
 		hello.Former = hello.Former.Append(id)
@@ -30,22 +33,38 @@ func (g greeter) Hello(peer transport.PeerID) *protocol.Hello {
 	hello.Trusted = len(grant) > 0
 	hello.Retention.Grace = protocol.ToMillis(g.ledger.Grace())
 	hello.Retention.Keys = protocol.ToMillis(g.ledger.KeyRetention())
-	for _, op := range g.ops.sorted() {
-		if grant.covers(op.Name) && op.Name != opJoin && op.Name != OpEcho {
-			hello.Ops = append(hello.Ops, protocol.Op{Name: op.Name, Timeout: protocol.ToMillis(op.Timeout), Idempotent: op.Idempotent})
-		}
-	}
+	hello.Ops = g.advertise(grant)
 	return hello
 }
 
 func (g greeter) Linked(link *transport.Link) transport.Receiver {
-	s := newSession(g.Node, link)
-	if g.draining.Load() {
+	if g.rt.Draining() {
 		link.Post(&protocol.GoAway{Code: protocol.Draining})
 	}
-	g.emit(&Event{Kind: EventLinked, Peer: s.peer})
-	if r, ok := g.peers.remotes.Peek(link.Peer()); ok && !link.Hello().Ledger.IsZero() {
-		g.welcomeBack(r)
+	peer := link.Peer().String()
+	g.rt.Emit(&Event{Kind: EventLinked, Peer: peer})
+	return &demux{g.newOutboundSession(link), g.newInboundSession(link), g.rt, peer}
+}
+
+// demux gives each of a link's frames to the side of the node that it is for.
+type demux struct {
+	*outboundSession
+	in   *inboundSession
+	rt   *core.Runtime
+	peer string
+}
+
+func (d *demux) Receive(f protocol.Frame, body *transport.Body) {
+	switch f.(type) {
+	case *protocol.Accepted, *protocol.Chunk, *protocol.Result:
+		d.outboundSession.Receive(f, body)
+	default:
+		d.in.Receive(f, body)
 	}
-	return s
+}
+
+func (d *demux) Closed(err error) {
+	d.outboundSession.Closed(err)
+	f := core.FaultOf(context.Background(), err)
+	d.rt.Emit(&Event{Kind: EventUnlinked, Peer: d.peer, Err: &Error{Code: f.Code, Message: f.Message}})
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -62,7 +63,7 @@ func (n *Node) queryGroup(ctx context.Context, g *group, q Query, p purpose) fin
 func (n *Node) inquire(ctx context.Context, q *Query, p purpose) finding {
 	c := n.newCall(q.Peer, q.Op, nil, nil)
 	var err error
-	if c.to, err = n.peers.resolve(q.Peer); err != nil {
+	if c.to, err = n.resolve(q.Peer); err != nil {
 		return finding{err: c.errorOf(protocol.Faultf(ErrBadRequest, RanUnknown, "%v", err), RanUnknown)}
 	}
 	c.request.ID, c.request.Asker = q.ID, n.inquirers.take(n)
@@ -75,7 +76,7 @@ func (n *Node) inquire(ctx context.Context, q *Query, p purpose) finding {
 
 	c.deadline = c.start.Add(protocol.MaxTimeout)
 	if d, ok := ctx.Deadline(); ok {
-		c.deadline = earlier(c.deadline, d)
+		c.deadline = core.Earlier(c.deadline, d)
 	}
 	ctx, stop := context.WithDeadline(ctx, c.deadline)
 	defer stop()
@@ -98,12 +99,12 @@ func (c *call) status(f *protocol.Fault, q *Query, peek bool) finding {
 	case r == nil:
 		return finding{err: c.errorOf(f, RanUnknown), absent: f.Code == ErrNotFound && f.Ran == RanNo}
 	case f == nil && c.reader.count < r.Chunks:
-		s.fail(c.errorOf(protocol.Faultf(ErrGone, RanYes, "it has succeeded, but its reply could not be fetched"), RanYes))
+		core.Fail(&s, c.errorOf(protocol.Faultf(ErrGone, RanYes, "it has succeeded, but its reply could not be fetched"), RanYes))
 	case f == nil:
 		s.State, s.Reply, s.Meta = StateDone, c.reader.whole(), r.Meta
 	default:
 		c.tally.durable = q.Key != "" || c.claimIsSynced()
-		s.fail(c.errorOf(f, c.tally.conclude(f, true)))
+		core.Fail(&s, c.errorOf(f, c.tally.conclude(f, true)))
 		s.Err.Partial = c.reader.joined
 	}
 	return finding{status: s}

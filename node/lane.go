@@ -73,7 +73,7 @@ func (o *courier) extend(name outbox.Lane, first, last uint64) {
 // rouse needs o.mu.
 func (o *courier) rouse(l *lane) {
 	if o.started && !l.drawing {
-		l.drawing = o.tasks.spawn(func() { o.draw(l) })
+		l.drawing = o.tasks.Go(func() { o.draw(l) })
 	}
 }
 
@@ -87,7 +87,7 @@ func (o *courier) draw(l *lane) {
 		places, err := o.store.Queue(l.name, next, last, laneWindow)
 		o.mu.Lock()
 		if err != nil {
-			o.node.log.Error("cannot read the outbox", "error", err)
+			o.node.rt.Log.Error("cannot read the outbox", "error", err)
 			break
 		}
 		if l.next = last + 1; len(places) == laneWindow {
@@ -102,7 +102,7 @@ func (o *courier) draw(l *lane) {
 }
 
 // delivering is false once the node has begun to shut down.
-func (o *courier) delivering() bool { return o.life.Err() == nil && !o.node.draining.Load() }
+func (o *courier) delivering() bool { return o.life.Err() == nil && !o.node.rt.Draining() }
 
 // launch waits until the send fits, and gives it a flight. It needs o.mu.
 func (o *courier) launch(l *lane, place outbox.Place) {
@@ -110,7 +110,7 @@ func (o *courier) launch(l *lane, place outbox.Place) {
 		o.freed.Wait()
 	}
 	f := &flight{courier: o, lane: l, place: place, inWindow: true}
-	if o.delivering() && o.tasks.spawn(f.fly) {
+	if o.delivering() && o.tasks.Go(f.fly) {
 		o.flights[place.Seq] = f
 		o.carry(l, load{1, 1, place.Size})
 	}

@@ -59,7 +59,7 @@ func (m *mailbox) admit(to asker, size int, result *protocol.Result) bool {
 	}
 	if !waiting {
 		m.visitors.Add(1)
-		if !t.node.background.spawn(func() { m.askAgain(t, to) }) {
+		if !t.node.rt.Go(func() { m.askAgain(t, to) }) {
 			m.visitors.Add(-1)
 		}
 	}
@@ -72,7 +72,7 @@ func (m *mailbox) askAgain(t *meter, a asker) {
 	defer m.visitors.Add(-1)
 	ctx, stop := context.WithCancel(t.ctx)
 	defer stop()
-	defer context.AfterFunc(t.node.life, stop)()
+	defer context.AfterFunc(t.node.rt.Life, stop)()
 	var granted int
 	if t.hold.GrowBy(ctx, func() int {
 		granted = min(int(t.skipped.Load()), t.node.cfg.Limits.Body)

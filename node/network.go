@@ -3,7 +3,10 @@ package node
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
+	"github.com/wilco-p2p/wilco/node/internal/home"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -18,23 +21,25 @@ func (n *Node) transportConfig() (cfg transport.Config, err error) {
 		LAN:          n.cfg.LAN,
 		DeadAfter:    n.cfg.DeadAfter,
 		DialTimeout:  n.cfg.DialTimeout,
-		Book:         n.cfg.path(bookFile),
+		Book:         n.home.File(home.BookFile),
 		ReadOnlyBook: n.cfg.CallOnly,
 		Network:      n.cfg.Env.Network,
 		Handler:      greeter{n},
 		MaxBody:      n.cfg.Limits.Body,
-		Logger:       n.log,
+		Logger:       n.rt.Log,
 	}
 	if n.ledger != nil {
 		cfg.Grace = n.ledger.Grace()
-		if len(cfg.Listen) == 0 && (n.ops.serves() || cfg.Relay) {
+		if len(cfg.Listen) == 0 && (slices.ContainsFunc(n.opNames(), func(op string) bool { return !core.Reserved(op) }) || cfg.Relay) {
 			cfg.Listen = []string{fmt.Sprintf(":%d", protocol.DefaultPort)}
 		}
 	}
-	if cfg.Connect, err = n.peers.addresses(n.cfg.Connect); err != nil {
+	cfg.Connect, err = n.addresses(n.cfg.Connect)
+	if err != nil {
 		return cfg, badPeer{fmt.Errorf("the peer to connect to: %w", err)}
 	}
-	if cfg.Via, err = n.peers.addresses(n.cfg.Via); err != nil {
+	cfg.Via, err = n.addresses(n.cfg.Via)
+	if err != nil {
 		return cfg, badPeer{fmt.Errorf("the relay: %w", err)}
 	}
 	return cfg, nil
@@ -45,10 +50,10 @@ type badPeer struct{ error }
 
 func (badPeer) Is(target error) bool { return target == ErrBadRequest }
 
-func (p *peers) addresses(peers []string) ([]transport.Address, error) {
+func (n *Node) addresses(names []string) ([]transport.Address, error) {
 	var addrs []transport.Address
-	for _, peer := range peers {
-		to, err := p.resolve(peer)
+	for _, peer := range names {
+		to, err := n.peers.Resolve(peer)
 		if err != nil {
 			return nil, err
 		}
@@ -60,7 +65,7 @@ func (p *peers) addresses(peers []string) ([]transport.Address, error) {
 // Probe tries each of the ways to peer, and says what came of it. A way that is
 // silent takes up to 10 s.
 func (n *Node) Probe(ctx context.Context, peer string) ([]transport.Path, error) {
-	to, err := n.peers.resolve(peer)
+	to, err := n.peers.Resolve(peer)
 	if err != nil {
 		return nil, &Error{Code: ErrBadRequest, Ran: RanNo, Message: err.Error(), Peer: peer}
 	}

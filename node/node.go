@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
-	"github.com/wilco-p2p/wilco/node/internal/policy"
+	"github.com/wilco-p2p/wilco/node/internal/core"
+	"github.com/wilco-p2p/wilco/node/internal/home"
+	"github.com/wilco-p2p/wilco/node/internal/peers"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -19,44 +20,18 @@ import (
 // methods are safe for concurrent use.
 type Node struct {
 	cfg      Config
-	log      *slog.Logger
+	home     *home.Dir
 	identity *transport.Identity
+	rt       *core.Runtime
+	peers    *peers.Directory
+	pools    *core.Pools
 	ledger   *dedup.Ledger // nil if the node only calls
-	unlock   func() error
-
-	// The policies, fixed by New.
-	pools   pools
-	groups  map[string]*group
-	routes  []Route
-	breaker *policy.BreakerRules // nil if off
-	budget  *policy.BudgetRules  // nil if off
-	replies policy.Replies
-
-	ops        operations
-	peers      peers
-	door       door
-	runs       runs
-	quota      *policy.Quota
-	workers    workers
-	observers  observers
-	calls      calls
-	courier    courier
-	inquirers  inquirers
-	spareCalls sync.Pool // of *call
-	askers     atomic.Uint64
-	cancels    atomic.Int64 // being delivered
-
-	// life ends when the node closes, and with it the goroutines in background.
-	life       context.Context
-	end        context.CancelCauseFunc
-	background tasks
-	// active counts the calls, questions and deliveries that Shutdown waits for.
-	active   atomic.Int64
-	draining atomic.Bool
-	drained  chan struct{} // closed when draining is set
+	inbound
+	outbound
 
 	host      atomic.Pointer[transport.Host] // nil until Start
 	startMu   sync.Mutex                     // orders Start and Close
+	serveJoin func()
 	closeOnce func() error
 }
 
@@ -67,36 +42,60 @@ func New(cfg Config) (*Node, error) {
 	if err := cfg.settle(); err != nil {
 		return nil, err
 	}
-	n := &Node{cfg: cfg, log: cfg.Logger, drained: make(chan struct{})}
-	n.ops.init()
-	var err error
-	if n.identity, err = cfg.identity(); err != nil {
-		return nil, err
+	n := &Node{cfg: cfg, home: &home.Dir{Path: cfg.Dir, FS: cfg.Env.FS}, ledger: cfg.Ledger}
+	if err := n.open(); err != nil {
+		if n.ledger != cfg.Ledger {
+			err = errors.Join(err, n.ledger.Close())
+		}
+		return nil, errors.Join(err, n.home.Release())
 	}
-	if n.unlock, err = cfg.hold(); err != nil {
-		return nil, err
+	n.closeOnce, n.serveJoin = sync.OnceValue(n.close), sync.OnceFunc(n.handleJoin)
+	if n.peers.ExpectsJoin(0) {
+		n.serveJoin()
 	}
-	if err = n.peers.init(&cfg); err == nil { // The saved peers hold still now.
-		err = n.initPolicies()
-	}
-	if err == nil {
-		n.ledger, err = cfg.ledger()
-	}
-	if err != nil {
-		return nil, errors.Join(err, n.unlock())
-	}
-	n.quota = policy.NewQuota(cfg.Limits.PeerBytes, cfg.Limits.NodeBytes)
-	n.runs.init()
-	n.door.init(n)
-	n.life, n.end = context.WithCancelCause(context.Background())
-	n.closeOnce = sync.OnceValue(n.close)
 	if n.ledger != nil {
 		n.ledger.OnRenewal(n.announce) // which closes the links whose HELLO named the old ID
 	}
-	if err := n.courier.init(n); err != nil {
-		return nil, errors.Join(err, n.Close())
-	}
 	return n, nil
+}
+
+// open makes the node's parts, each from those before it.
+func (n *Node) open() (err error) {
+	cfg, limits := &n.cfg, n.cfg.Limits
+	n.identity, err = cfg.identity(n.home)
+	if err == nil && !cfg.CallOnly {
+		err = n.home.Hold() // The saved peers hold still from now on.
+	}
+	if err != nil {
+		return err
+	}
+	n.rt = core.NewRuntime(n.ID(), core.Limits{
+		Body: limits.Body, Hops: limits.Hops, PeerBytes: limits.PeerBytes, NodeBytes: limits.NodeBytes, Timeout: limits.Timeout,
+	}, cfg.Logger, cfg.Env.Wall)
+	n.peers, err = n.openPeers()
+	if err == nil {
+		n.pools, err = n.openPools()
+	}
+	if err == nil && n.ledger == nil && !cfg.CallOnly {
+		n.ledger, err = n.openLedger()
+	}
+	if err != nil {
+		return err
+	}
+	n.openInbound()
+	return n.openOutbound()
+}
+
+func (n *Node) openPeers() (*peers.Directory, error) {
+	groups := map[string][]string{}
+	for name, g := range n.cfg.Groups {
+		groups[name] = g.Members
+	}
+	return peers.Open(peers.Config{
+		Names: n.cfg.Peers, Groups: groups, Allow: n.cfg.Allow, Grants: n.cfg.Grants,
+		Self: n.identity.ID(), Home: n.home, Runtime: n.rt, Ops: n.opNames,
+		OnChange: func() { n.revokeRuns(); n.announce() },
+	})
 }
 
 // ID is the node's peer ID.
@@ -116,7 +115,7 @@ func (n *Node) Addrs() []string {
 }
 
 // Ready reports whether the node has started and is not shutting down.
-func (n *Node) Ready() bool { return n.host.Load() != nil && !n.draining.Load() }
+func (n *Node) Ready() bool { return n.host.Load() != nil && !n.rt.Draining() }
 
 // Start listens, and dials the peers that the node talked to lately, so that
 // their waiting calls resume at once. ctx bounds only the start.
@@ -126,7 +125,7 @@ func (n *Node) Start(ctx context.Context) error {
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
-	case n.host.Load() != nil || n.draining.Load():
+	case n.host.Load() != nil || n.rt.Draining():
 		return errors.New("a node starts only once")
 	}
 	cfg, err := n.transportConfig()
@@ -143,7 +142,7 @@ func (n *Node) Start(ctx context.Context) error {
 	}
 	if !n.cfg.CallOnly {
 		host.Reconnect()
-		n.courier.start()
+		n.startSends()
 	}
 	return nil
 }
@@ -188,23 +187,15 @@ func (n *Node) Close() error { return n.closeOnce() }
 
 func (n *Node) drain() {
 	n.startMu.Lock()
-	already := n.draining.Swap(true)
+	first := n.rt.Drain()
 	n.startMu.Unlock()
-	if already {
+	if !first {
 		return
 	}
-	close(n.drained)
 	for _, link := range n.links() {
 		link.Post(&protocol.GoAway{Code: protocol.Draining})
 	}
-	for _, r := range n.runs.all() {
-		r.stopUnlessStarted(errShutdown)
-	}
-}
-
-// settle waits until nothing is active.
-func (n *Node) settle(ctx context.Context) bool {
-	return n.waitWhile(ctx, func() bool { return n.active.Load() > 0 })
+	n.stopQueued()
 }
 
 // finishWork waits until nothing is active, and for large bodies that a link has
@@ -217,7 +208,7 @@ func (n *Node) finishWork(ctx context.Context) bool {
 		}
 	}()
 	return n.waitWhile(ctx, func() bool {
-		busy := n.active.Load() > 0
+		busy := n.rt.Active.Load() > 0
 		for _, link := range n.links() {
 			if !link.Uploading() {
 				continue
@@ -238,39 +229,35 @@ func (n *Node) waitWhile(ctx context.Context, busy func() bool) bool {
 		case <-time.After(pause):
 		case <-ctx.Done():
 			return false
-		case <-n.life.Done():
+		case <-n.rt.Life.Done():
 			return false
 		}
 	}
 	return true
 }
 
-// lastWords is how long Close waits for cancelled handlers to return.
-const lastWords = 3 * time.Second
+// handlerGrace is how long Close waits for cancelled handlers to return.
+const handlerGrace = 3 * time.Second
 
 func (n *Node) close() error {
 	n.drain()
-	for _, r := range n.runs.all() {
-		r.Stop(errShutdown)
-	}
-	if n.runs.len() > 0 {
-		ctx, cancel := context.WithTimeout(context.Background(), lastWords)
-		n.settle(ctx)
+	if n.stopRuns() {
+		ctx, cancel := context.WithTimeout(context.Background(), handlerGrace)
+		n.waitWhile(ctx, func() bool { return n.rt.Active.Load() > 0 })
 		cancel()
 	}
-	errs := []error{n.courier.stop()}
-	n.end(errClosed)
+	errs := []error{n.stopSends()}
+	n.rt.End()
 	for _, link := range n.links() {
-		link.Receiver().(*session).flush()
+		n.flushForgets(link)
 	}
 	if host := n.host.Load(); host != nil {
 		errs = append(errs, host.Close())
 	}
-	n.background.closeAndWait()
-	n.workers.close()
-	n.quota.Close()
+	n.rt.Close()
+	n.closeInbound()
 	if n.ledger != nil {
 		errs = append(errs, n.ledger.Close())
 	}
-	return errors.Join(append(errs, n.unlock())...)
+	return errors.Join(append(errs, n.home.Release())...)
 }

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -56,7 +56,7 @@ type operation struct {
 	Op
 	handler  Handler
 	poolName string
-	pool     *pool
+	pool     *core.Pool
 	forecast policy.Forecast // of its replies
 	// transactional is not advertised: unlike idempotence, it holds on one ledger only.
 	transactional bool
@@ -74,8 +74,8 @@ func (n *Node) Handle(name string, h Handler, opts ...OpOption) {
 	for _, opt := range opts {
 		opt(op)
 	}
-	if op.pool = n.pools.byName[op.poolName]; op.poolName == "" {
-		op.pool = Pool{}.build(name)
+	if op.pool = n.pools.Named(op.poolName); op.poolName == "" {
+		op.pool = core.NewPool(name, policy.PoolLimits{}, 0)
 	}
 	op.Timeout = min(op.Timeout, n.cfg.Limits.Timeout)
 	if op.transactional && (n.ledger == nil || !n.ledger.CanTransact()) {
@@ -125,10 +125,3 @@ func (o *operations) find(name string) *operation { return (*o.byName.Load())[na
 func (o *operations) sorted() []*operation {
 	return slices.SortedFunc(maps.Values(*o.byName.Load()), func(a, b *operation) int { return cmp.Compare(a.Name, b.Name) })
 }
-
-// serves reports whether the program has registered any operation of its own.
-func (o *operations) serves() bool {
-	return slices.ContainsFunc(o.sorted(), func(op *operation) bool { return !reserved(op.Name) })
-}
-
-func reserved(op string) bool { return strings.HasPrefix(op, protocol.ReservedPrefix) }

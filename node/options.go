@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -93,7 +94,7 @@ type Info struct {
 }
 
 // identify gives the request its ID, unless it has one.
-func (c *call) identify(parent *run) error {
+func (c *call) identify(parent core.Parent) error {
 	r := &c.request
 	switch {
 	case c.keyed && c.stepped:
@@ -105,7 +106,8 @@ func (c *call) identify(parent *run) error {
 	case c.keyed:
 		r.ID, r.Kind = protocol.KeyID(r.Op, c.key), protocol.KindKey
 	case c.stepped:
-		r.ID, r.Kind = protocol.StepID(parent.key.Caller, parent.key.ID, c.step), protocol.KindKey
+		key := parent.Ancestry().Key
+		r.ID, r.Kind = protocol.StepID(key.Caller, key.ID, c.step), protocol.KindKey
 	case r.ID.IsZero():
 		r.ID = protocol.NewID()
 		return nil // nobody else can be asking after it yet

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -68,14 +69,14 @@ func (r *run) faultOf(err, stopped error, streamed bool) *protocol.Fault {
 		f := protocol.Faultf(ErrBusy, RanNo, "%v", err)
 		f.RetryAfter = protocol.ToMillis(v.retryAfter)
 		return f
-	case errors.Is(stopped, errShutdown):
+	case errors.Is(stopped, core.ErrShutdown):
 		return protocol.Faultf(ErrInterrupted, RanUnknown, "the peer shut down before the handler had finished")
 	case errors.Is(stopped, dedup.ErrLost):
 		return errCutOff
 	case errors.Is(stopped, context.DeadlineExceeded):
 		return protocol.Faultf(ErrDeadline, RanYes, "the deadline passed while the handler was running")
 	case stopped != nil:
-		return protocol.Faultf(ErrCancelled, RanYes, "%s", reasonOf(stopped))
+		return protocol.Faultf(ErrCancelled, RanYes, "%s", core.ReasonOf(stopped))
 	case chosen && v.code != ErrBusy:
 		code = v.code
 	}
@@ -127,9 +128,9 @@ func (r *run) failureBehind(f *protocol.Fault, err error) *Error {
 	return nil
 }
 
-// noteFailure remembers the latest errors of the handler's calls, which it may
+// NoteFailure remembers the latest errors of the handler's calls, which it may
 // quote without wrapping them.
-func (r *run) noteFailure(err Error) {
+func (r *run) NoteFailure(err Error) {
 	const most = 64
 	err.Partial = nil
 	r.mu.Lock()

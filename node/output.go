@@ -88,7 +88,7 @@ func (r *run) openOutput() *output {
 		return r.out
 	}
 	o := &output{run: rand.Uint32() | 1, whole: r.request.Kind != protocol.KindCall}
-	o.hold = r.node.quota.Hold(r.key.Caller, policy.Reply, r.node.hopsLeft(r.request))
+	o.hold = r.node.rt.Quota.Hold(r.key.Caller, policy.Reply, r.node.hopsLeft(r.request))
 	o.written.L, o.credit.L = &r.mu, &r.mu
 	r.out = o
 	context.AfterFunc(r.ctx.Context, func() {
@@ -137,7 +137,7 @@ func (r *run) feedAll() {
 	r.out.written.Broadcast() // for those that were dropped
 	for _, f := range r.followers {
 		if f.feeding == nil {
-			f.feeding, f.stopFeed = context.WithCancel(r.node.life)
+			f.feeding, f.stopFeed = context.WithCancel(r.node.rt.Life)
 			r.deliverAside(func() { r.feed(f) })
 		}
 	}
@@ -146,7 +146,7 @@ func (r *run) feedAll() {
 func (r *run) feed(f *follower) {
 	o := r.out
 	// Closing the node must end a feed whose handler ignores its context.
-	defer context.AfterFunc(r.node.life, func() { r.drop(f) })()
+	defer context.AfterFunc(r.node.rt.Life, func() { r.drop(f) })()
 	for {
 		r.mu.Lock()
 		fault := f.cannotResume(o.run, o.first, o.end())

@@ -1,14 +1,13 @@
 package node
 
 import (
-	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
+	"github.com/wilco-p2p/wilco/node/internal/peers"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
@@ -51,34 +50,21 @@ const (
 )
 
 // Peers lists the node's peers by name, with no I/O.
-func (n *Node) Peers() []Peer {
-	r := n.peers.roster.Load()
-	ids := slices.Concat(slices.Collect(maps.Keys(r.nameOf)), slices.Collect(maps.Keys(r.grants)), slices.Collect(maps.Keys(r.given)))
-	slices.Sort(ids)
-	var list []Peer
-	for _, id := range slices.Compact(ids) {
-		list = append(list, r.describe(id))
+func (n *Node) Peers() (list []Peer) {
+	for _, e := range n.peers.List() {
+		list = append(list, peerOf(e))
 	}
-	slices.SortStableFunc(list, func(a, b Peer) int { return cmp.Compare(a.Name, b.Name) })
 	return list
 }
 
 // Peer describes one peer, which the node need not know.
 func (n *Node) Peer(peer string) (Peer, error) {
-	r := n.peers.roster.Load()
-	addr, err := r.address(peer)
-	if err != nil {
-		return Peer{}, mistake(err)
-	}
-	return r.describe(addr.Peer), nil
+	e, err := n.peers.Describe(peer)
+	return peerOf(e), err
 }
 
-func (r *roster) describe(id transport.PeerID) Peer {
-	p := Peer{ID: id.String(), Name: r.nameOf[id], Grants: slices.Clone(r.grants[id]), Configured: slices.Clone(r.given[id])}
-	addr, _ := r.address(cmp.Or(p.Name, p.ID)) // both are sound
-	p.Address = addr.String()
-	_, p.Saved = r.saved.Peers[id]
-	return p
+func peerOf(e peers.Entry) Peer {
+	return Peer{ID: e.ID, Name: e.Name, Address: e.Address, Grants: e.Grants, Configured: e.Configured, Saved: e.Saved}
 }
 
 // CheckPeers is Peers after pinging them all, which takes up to 4 s for each 256.
@@ -108,9 +94,9 @@ func (n *Node) check(ctx context.Context, p *Peer, link *transport.Link) {
 	if link != nil && p.measure(ctx, link) {
 		return
 	}
-	to, err := n.peers.resolve(p.Address)
+	to, err := n.peers.Resolve(p.Address)
 	if err == nil {
-		link, err = n.link(ctx, to)
+		link, err = n.link(ctx, to.Address)
 	}
 	if err == nil && p.measure(ctx, link) {
 		return
@@ -118,7 +104,7 @@ func (n *Node) check(ctx context.Context, p *Peer, link *transport.Link) {
 	if err == nil {
 		err = link.Err()
 	}
-	p.State, p.Problem = PeerDown, faultOf(ctx, err).Message
+	p.State, p.Problem = PeerDown, core.FaultOf(ctx, err).Message
 }
 
 // measure reports whether the link is still open.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
@@ -76,8 +77,8 @@ func (c *call) enter(link *transport.Link, fault *protocol.Fault, moved bool, no
 		}
 	}
 	switch {
-	case c.node.life.Err() != nil:
-		return nil, protocol.Faultf(ErrClosed, RanNo, "%s", errClosed.Message)
+	case c.node.rt.Life.Err() != nil:
+		return nil, protocol.Faultf(ErrClosed, RanNo, "%s", core.ErrNodeClosed.Message)
 	case link == nil:
 		return nil, cmp.Or(fault, protocol.Faultf(ErrUnreachable, RanNo, "no member of the group has been reached"))
 	}

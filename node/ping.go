@@ -3,9 +3,9 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -34,85 +34,43 @@ type Pong struct {
 func (n *Node) Ping(ctx context.Context, peer string) (Pong, error) {
 	pong, err := n.ping(ctx, peer)
 	if err != nil {
-		f := faultOf(ctx, err)
+		f := core.FaultOf(ctx, err)
 		return Pong{}, &Error{Code: f.Code, Ran: RanNo, Message: f.Message, Peer: peer}
 	}
 	return pong, nil
 }
 
 func (n *Node) ping(ctx context.Context, peer string) (Pong, error) {
-	to, err := n.peers.resolve(peer)
+	to, err := n.peers.Resolve(peer)
 	if err != nil {
 		return Pong{}, protocol.Faultf(ErrBadRequest, RanNo, "%v", err)
 	}
-	link, err := n.linkBy(ctx, to, (*transport.Host).LinkPatiently)
+	link, err := n.linkBy(ctx, to.Address, (*transport.Host).LinkPatiently)
 	if err != nil {
 		return Pong{}, err
 	}
 	rtt, err := link.Ping(ctx)
 	hello := link.Hello()
-	pong := Pong{Peer: to.id, RTT: rtt, Addr: link.Addr(), Relayed: link.Relayed(), Trusted: hello.Trusted, Relay: link.ToRelay(), Draining: link.Draining()}
+	pong := Pong{Peer: to.ID, RTT: rtt, Addr: link.Addr(), Relayed: link.Relayed(), Trusted: hello.Trusted, Relay: link.ToRelay(), Draining: link.Draining()}
 	for _, op := range hello.Ops {
-		pong.Ops = append(pong.Ops, Op{op.Name, cmp.Or(op.Timeout.Duration(), protocol.DefaultTimeout), op.Idempotent})
+		pong.Ops = append(pong.Ops, Op{Name: op.Name, Timeout: cmp.Or(op.Timeout.Duration(), protocol.DefaultTimeout), Idempotent: op.Idempotent})
 	}
 	return pong, err
 }
 
 // link returns the best link to a peer, dialling if there is none.
-func (n *Node) link(ctx context.Context, to *target) (*transport.Link, error) {
+func (n *Node) link(ctx context.Context, to transport.Address) (*transport.Link, error) {
 	return n.linkBy(ctx, to, (*transport.Host).Link)
 }
 
-func (n *Node) linkBy(ctx context.Context, to *target, find func(*transport.Host, context.Context, transport.Address) (*transport.Link, error)) (*transport.Link, error) {
+func (n *Node) linkBy(ctx context.Context, to transport.Address, find func(*transport.Host, context.Context, transport.Address) (*transport.Link, error)) (*transport.Link, error) {
 	host := n.host.Load()
 	if host == nil {
 		return nil, protocol.Faultf(ErrClosed, RanNo, "this node has not been started")
 	}
-	link, err := find(host, ctx, to.Address)
-	if err != nil && n.life.Err() != nil {
-		return nil, protocol.Faultf(ErrClosed, RanNo, "%s", errClosed.Message)
+	link, err := find(host, ctx, to)
+	if err != nil && n.rt.Life.Err() != nil {
+		return nil, protocol.Faultf(ErrClosed, RanNo, "%s", core.ErrNodeClosed.Message)
 	}
 	return link, err
-}
-
-// faultOf names the failure of a link, or the end of ctx if that came first.
-func faultOf(ctx context.Context, err error) *protocol.Fault {
-	if ctx.Err() != nil {
-		return contextFault(ctx)
-	}
-	if f, ok := err.(*protocol.Fault); ok { //nolint:errorlint // a wrapped one has more to say
-		return f
-	}
-	for _, code := range []Code{ErrWrongPeer, ErrProtocol, ErrTooLarge, ErrBadRequest} {
-		if errors.Is(err, code) {
-			return protocol.Faultf(code, RanNo, "%v", err)
-		}
-	}
-	return protocol.Faultf(ErrUnreachable, RanNo, "%v", err)
-}
-
-// contextFault says why ctx ended.
-func contextFault(ctx context.Context) *protocol.Fault {
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return protocol.Faultf(ErrDeadline, RanNo, "time ran out")
-	}
-	return protocol.Faultf(ErrCancelled, RanNo, "%s", reasonOf(context.Cause(ctx)))
-}
-
-// reasonOf is the text that a cancel carries, unchanged, down a chain. The cause
-// may be the failure of a call to another peer, which is not this one's to know.
-func reasonOf(cause error) string {
-	if e, ok := errors.AsType[*Error](cause); ok {
-		if e.Peer != "" {
-			return "another call failed: " + string(e.Code)
-		}
-		return e.Message
-	}
-	if f, ok := errors.AsType[*protocol.Fault](cause); ok {
-		return f.Message
-	}
-	if errors.Is(cause, context.Canceled) {
-		return "the caller cancelled"
-	}
-	return cause.Error()
 }

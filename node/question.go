@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
@@ -29,29 +30,29 @@ type question struct {
 	behind  *question    // in the workers' queue
 }
 
-func (s *session) key(id ID) dedup.Key { return dedup.Key{Caller: s.peer, ID: id} }
+func (s *inboundSession) key(id ID) dedup.Key { return dedup.Key{Caller: s.peer, ID: id} }
 
-func (s *session) onRequest(f *protocol.Request, body *transport.Body) {
-	q := &question{follower: follower{session: s, asker: asker{f.ID, f.Asker}, attempt: f.Attempt}, request: f, arrived: time.Now()}
+func (s *inboundSession) onRequest(f *protocol.Request, body *transport.Body) {
+	q := &question{follower: follower{session: s, followerKey: followerKey{f.ID, f.Asker}, attempt: f.Attempt}, request: f, arrived: time.Now()}
 	q.expires = q.arrived.Add(f.Remaining.Duration())
 	if !s.link.Fresh(f.Stamp) {
 		q.turnAway(ErrStale, "the request was too long on its way")
 		return
 	}
-	if !q.mayCall(f.Op) || f.Op == opJoin && !s.node.door.hears(body.Len()) {
+	if !q.mayCall(f.Op) || f.Op == core.OpJoin && !s.node.peers.ExpectsJoin(body.Len()) {
 		body = nil // it will be denied, so its body is never held
 	}
 	q.admit(f.Ledger, body)
 }
 
-func (s *session) onAttach(f *protocol.Attach) {
-	q := &question{follower: follower{session: s, asker: asker{f.ID, f.Asker}, run: f.Run, next: f.Next}}
+func (s *inboundSession) onAttach(f *protocol.Attach) {
+	q := &question{follower: follower{session: s, followerKey: followerKey{f.ID, f.Asker}, run: f.Run, next: f.Next}}
 	q.expect(f.Content)
 	q.admit(f.Ledger, nil)
 }
 
-func (s *session) onCancel(f *protocol.Cancel) {
-	q := &question{follower: follower{session: s, asker: asker{f.ID, f.Asker}, resultOnly: true}, cancel: f}
+func (s *inboundSession) onCancel(f *protocol.Cancel) {
+	q := &question{follower: follower{session: s, followerKey: followerKey{f.ID, f.Asker}, resultOnly: true}, cancel: f}
 	q.expect(f.Content)
 	q.admit(f.Ledger, nil)
 }
@@ -70,12 +71,12 @@ func (q *question) admit(ledger ID, body *transport.Body) {
 		length = body.Len()
 	}
 	// An ATTACH or a CANCEL is urgent: it is how a peer at its limit gets back under it.
-	q.held = n.quota.Hold(s.peer, policy.Request, 0)
+	q.held = n.rt.Quota.Hold(s.peer, policy.Request, 0)
 	if !q.held.Admit(n.costOf(q.request, length), q.request == nil) {
 		q.turnAway(ErrBusy, "too many requests, or too many bytes, are in flight")
 		return
 	}
-	n.active.Add(1)
+	n.rt.Active.Add(1)
 	if q.unread = body == nil; !q.unread {
 		var err error
 		if q.body, err = body.Read(); err != nil {
@@ -99,7 +100,7 @@ func (q *question) done() {
 		q.reply.Release()
 	}
 	q.held.Release()
-	n.active.Add(-1)
+	n.rt.Active.Add(-1)
 }
 
 // turnAway refuses without looking in the ledger (spec R19).
@@ -127,14 +128,18 @@ func (q *question) unlooked() Ran {
 func (q *question) answer() {
 	defer q.done()
 	s := q.session
+	if q.request != nil && q.request.Op == core.OpJoin {
+		if f := s.node.peers.ScreenJoin(s.link.Peer(), q.body); f != nil {
+			f.Ran = q.unlooked()
+			q.reject(f)
+			return
+		}
+	}
 	if !q.granted() {
 		q.deny()
 		return
 	}
 	if q.request != nil {
-		if q.request.Op == opJoin && !s.node.door.admits(q) {
-			return
-		}
 		q.fingerprint = protocol.NewFingerprint(q.request.Op, q.body)
 		if q.request.Kind == protocol.KindKey {
 			q.metaFingerprint = protocol.NewMetaFingerprint(q.id, q.request.Meta)
@@ -156,20 +161,20 @@ func (q *question) answer() {
 
 func (q *question) granted() bool {
 	if q.request == nil {
-		return len(q.session.node.peers.grant(q.session.link.Peer())) > 0
+		return len(q.session.node.peers.GrantOf(q.session.link.Peer())) > 0
 	}
 	return !q.unread && q.mayCall(q.request.Op)
 }
 
 func (q *question) mayCall(op string) bool {
-	return q.session.node.peers.mayCall(q.session.link.Peer(), op)
+	return q.session.node.peers.MayCall(q.session.link.Peer(), op)
 }
 
 // deny refuses a peer that has no grant. It still learns that its key is unused.
 func (q *question) deny() {
 	n, key, ran := q.session.node, q.session.key(q.id), q.unlooked()
 	if q.request != nil && ran == RanUnknown && n.runs.find(key) == nil {
-		if record, err := n.ledger.Lookup(n.life, key); record == nil && err == nil && q.addressed() {
+		if record, err := n.ledger.Lookup(n.rt.Life, key); record == nil && err == nil && q.addressed() {
 			ran = RanNo
 		}
 	}
@@ -179,7 +184,7 @@ func (q *question) deny() {
 func (q *question) denial(ran Ran) *protocol.Fault {
 	s := q.session
 	switch {
-	case len(s.node.peers.grant(s.link.Peer())) == 0:
+	case len(s.node.peers.GrantOf(s.link.Peer())) == 0:
 		return protocol.Faultf(ErrDenied, ran, "the peer has not allowed %s to call it", s.peer)
 	case q.request == nil:
 		return protocol.Faultf(ErrDenied, ran, "the peer no longer allows %s to call this request's operation", s.peer)
@@ -190,20 +195,20 @@ func (q *question) denial(ran Ran) *protocol.Fault {
 func (q *question) duplicate() { q.report(EventDuplicate, nil) }
 
 func (q *question) report(kind EventKind, f *protocol.Fault) {
-	if n := q.session.node; q.request != nil && n.observed() {
-		e := q.event(kind, lineageOf(q.request), f)
-		n.emit(&e)
+	if n := q.session.node; q.request != nil && n.rt.Observed() {
+		e := q.event(kind, core.LineageOf(q.request), f)
+		n.rt.Emit(&e)
 	}
 }
 
-func (q *question) event(kind EventKind, l lineage, f *protocol.Fault) Event {
+func (q *question) event(kind EventKind, l core.Lineage, f *protocol.Fault) Event {
 	e := Event{
 		Kind: kind, Peer: q.session.peer, Op: q.request.Op, ID: q.id, Attempts: int(q.attempt),
-		Span: l.span, Parent: l.parent, Start: q.arrived, Took: time.Since(q.arrived),
+		Span: l.Span, Parent: l.Parent, Start: q.arrived, Took: time.Since(q.arrived),
 	}
 	if f != nil {
 		e.Err = &Error{Code: f.Code, Ran: f.Ran, Message: f.Message, Origin: f.Origin, Op: e.Op, ID: e.ID}
-		e.Stray = f.Ran != RanYes && (q.session.node.ops.find(e.Op) == nil || e.Op == opJoin || !q.mayCall(e.Op))
+		e.Stray = f.Ran != RanYes && (q.session.node.ops.find(e.Op) == nil || e.Op == core.OpJoin || !q.mayCall(e.Op))
 	}
 	return e
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -22,7 +23,7 @@ func (r *run) wait(refusal *protocol.Fault) bool {
 	r.mu.Lock()
 	deadline := r.deadline // A follower may move it, if the run has waited before.
 	r.mu.Unlock()
-	waiter, err := r.pool.Enqueue(r.key.Caller, n.runs.ancestors(r.request.Path, r.pool), deadline)
+	waiter, err := r.pool.Enqueue(r.key.Caller, n.pools.Ancestors(r.request.Path, r.pool), deadline)
 	if err != nil {
 		r.refuse(r.refusalFor(err))
 		return false
@@ -50,7 +51,7 @@ func (r *run) leaveQueue(err error) {
 // confirmUnclaimed reports whether the ledger has nothing that stands in the way
 // of a claim. If not, the run has been answered.
 func (r *run) confirmUnclaimed() bool {
-	record, err := r.node.ledger.Lookup(r.node.life, r.key)
+	record, err := r.node.ledger.Lookup(r.node.rt.Life, r.key)
 	switch {
 	case err != nil:
 		r.refuse(r.node.ledgerFault(err, r.unlooked()))
@@ -92,7 +93,7 @@ func (r *run) extend(q *question) bool {
 		return false
 	}
 	capped, asked := r.deadlinesOf(q)
-	r.callerDeadline = later(r.callerDeadline, asked)
+	r.callerDeadline = core.Later(r.callerDeadline, asked)
 	if capped.After(r.deadline) {
 		r.deadline = capped
 		if r.queue.timer.Stop() {
@@ -107,7 +108,7 @@ func (r *run) deadlinesOf(q *question) (capped, asked time.Time) {
 	remaining := q.request.Remaining.Duration()
 	timeout := min(remaining, r.node.cfg.Limits.Timeout)
 	if r.pool != nil {
-		timeout = min(timeout, r.pool.timeout)
+		timeout = min(timeout, r.pool.Timeout)
 	}
 	return q.arrived.Add(timeout), q.arrived.Add(remaining)
 }
@@ -133,8 +134,8 @@ func (r *run) cancelQueued(cause error) {
 		r.refuse(errLedgerChanged)
 		return
 	}
-	record, err := n.ledger.Cancel(n.life, r.key, &protocol.Cancel{
-		Reason: reasonOf(cause), Remaining: protocol.ToMillis(r.remaining()), Kind: r.request.Kind,
+	record, err := n.ledger.Cancel(n.rt.Life, r.key, &protocol.Cancel{
+		Reason: core.ReasonOf(cause), Remaining: protocol.ToMillis(r.remaining()), Kind: r.request.Kind,
 		// Another replica may have given the key to another request during the wait.
 		Content: &protocol.Content{Body: r.fingerprint[:], Meta: r.metaFingerprint[:]},
 	})

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -18,16 +19,16 @@ type Reservation = policy.Reservation
 type Usage = policy.Usage
 
 // Usage is what counts against Limits.NodeBytes now.
-func (n *Node) Usage() Usage { return n.quota.Usage() }
+func (n *Node) Usage() Usage { return n.rt.Quota.Usage() }
 
 // Reserve returns an empty reservation, for a call that will be made with ctx.
 // Together, reservations count against Limits.PeerBytes as if they were one
 // peer's, and against Limits.NodeBytes. The caller must release it.
 func (n *Node) Reserve(ctx context.Context) *Reservation {
-	if parent := runOf(ctx); parent != nil {
-		return n.quota.Reserve(n.hopsLeft(parent.request) - 1)
+	if parent := core.ParentOf(ctx); parent != nil {
+		return n.rt.Quota.Reserve(int(parent.Ancestry().Hops) - 1)
 	}
-	return n.quota.Reserve(math.MaxInt)
+	return n.rt.Quota.Reserve(math.MaxInt)
 }
 
 // HopsLeft is how many receivers a call made with a [Request.Handoff] may reach,
@@ -81,7 +82,7 @@ func (q *question) replyHold() *policy.Hold {
 		if q.request != nil {
 			op = q.request.Op
 		}
-		q.reply = n.quota.Expect(q.session.peer, op, n.hopsLeft(q.request))
+		q.reply = n.rt.Quota.Expect(q.session.peer, op, n.hopsLeft(q.request))
 	}
 	return q.reply
 }
@@ -124,7 +125,7 @@ func (q *question) replayLater(size int) {
 // whileServed ends when the question's link or call does, or the node drains.
 func (q *question) whileServed() (context.Context, context.CancelFunc) {
 	n := q.session.node
-	ctx, stop := context.WithCancel(n.life)
+	ctx, stop := context.WithCancel(n.rt.Life)
 	var expired <-chan time.Time
 	if !q.expires.IsZero() {
 		expired = time.After(time.Until(q.expires))
@@ -135,7 +136,7 @@ func (q *question) whileServed() (context.Context, context.CancelFunc) {
 		case <-ctx.Done():
 		case <-expired:
 		case <-q.session.link.Done():
-		case <-n.drained:
+		case <-n.rt.Drained():
 		}
 	}()
 	return ctx, stop

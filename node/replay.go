@@ -23,13 +23,13 @@ var (
 // this process has no run.
 func (q *question) consult(turn *run) {
 	n := q.session.node
-	record, err := n.ledger.Lookup(n.life, turn.key)
+	record, err := n.ledger.Lookup(n.rt.Life, turn.key)
 	if err == nil && q.cancel != nil && q.withhold(record) == nil {
 		cancel := *q.cancel
 		if !q.addressed() {
 			cancel.Remaining = 0 // a tombstone would say that it never ran
 		}
-		record, err = n.ledger.Cancel(n.life, turn.key, &cancel)
+		record, err = n.ledger.Cancel(n.rt.Life, turn.key, &cancel)
 	}
 	turn.vacate()
 	if err != nil {

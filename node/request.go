@@ -3,8 +3,10 @@ package node
 import (
 	"errors"
 	"maps"
+	"strconv"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -50,7 +52,7 @@ func (r *Request) Write(p []byte) (int, error) {
 
 // Draining is closed when the node begins to shut down. A handler that would
 // otherwise run for ever should then finish.
-func (r *Request) Draining() <-chan struct{} { return r.run.node.drained }
+func (r *Request) Draining() <-chan struct{} { return r.run.node.rt.Drained() }
 
 // SetReplyMeta adds metadata to the result, up to 32 KiB in all.
 func (r *Request) SetReplyMeta(key, value string) error {
@@ -113,3 +115,29 @@ func Crashed(err error) error { return &verdict{error: err, code: ErrInterrupted
 // The call fails with ErrInterrupted, and the request is left interrupted until
 // it is resolved.
 func Unsure(err error) error { return &verdict{error: err, code: ErrInterrupted} }
+
+// MarkPartial marks the handler's reply as degraded, and names what was not done.
+func (r *Request) MarkPartial(missing string) {
+	r.run.MarkDegraded(Degraded{Kind: DegradedPartial, Missing: missing})
+}
+
+// MarkDegraded adds d to the run's result. It names no peer: whom this node calls is
+// not for every caller to know.
+func (r *run) MarkDegraded(d Degraded) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	d = core.Combine(DegradedOf(r.meta), d)
+	marks := protocol.Meta{
+		protocol.MetaDegraded:        string(d.Kind),
+		protocol.MetaDegradedCause:   string(d.Cause),
+		protocol.MetaDegradedAge:     strconv.FormatInt(d.Age.Milliseconds(), 10),
+		protocol.MetaDegradedMissing: d.Missing,
+	}
+	maps.DeleteFunc(marks, func(_, value string) bool { return value == "" || value == "0" })
+	meta := protocol.Meta{}
+	maps.Copy(meta, r.meta)
+	maps.Copy(meta, marks)
+	if r.meta = meta; meta.Check() != nil {
+		r.meta = marks // the mark matters more than the handler's own metadata
+	}
+}

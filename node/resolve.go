@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
@@ -102,11 +100,11 @@ func (r *Resolution) outcome() *dedup.Outcome {
 
 func (n *Node) resolveInbound(ctx context.Context, ledger *dedup.Ledger, r *Resolution) (found bool, err error) {
 	if r.Caller != "" {
-		from, err := n.peers.resolve(r.Caller)
+		from, err := n.peers.Resolve(r.Caller)
 		if err != nil {
 			return false, unsuitable("%v", err)
 		}
-		return true, ledger.Resolve(ctx, dedup.Key{Caller: from.id, ID: r.ID}, r.outcome())
+		return true, ledger.Resolve(ctx, dedup.Key{Caller: from.ID, ID: r.ID}, r.outcome())
 	}
 	records, err := ledger.Unfinished(ctx)
 	var callers []string
@@ -122,27 +120,4 @@ func (n *Node) resolveInbound(ctx context.Context, ledger *dedup.Ledger, r *Reso
 		return true, unsuitable("%d callers have an interrupted request %v; name one of %v", len(callers), r.ID, callers)
 	}
 	return true, ledger.Resolve(ctx, dedup.Key{Caller: callers[0], ID: r.ID}, r.outcome())
-}
-
-func (r *Resolution) applyToSend(e *outbox.Entry, now time.Time) error {
-	send := fmt.Sprintf("the send %v", e.ID)
-	switch {
-	case !e.Exists():
-		return errNoSend
-	case !e.Over():
-		return unsuitable("%s is still under way; wait for it, or cancel it", send)
-	case r.Decision == ResolveDismiss:
-		e.Remove()
-	case r.Decision != ResolveRetry:
-		return unsuitable("only its receiver, %s, can close %s as %s; here it can be retried or dismissed", e.Peer, send, r.Decision)
-	case e.NeverRan() && e.Open:
-		return unsuitable("%s never ran, and its peer has promised that it never will; make a new send", send)
-	case e.NeverRan(), e.Untraced():
-		e.Restart(now)
-	case e.Succeeded() || e.Fault.Ran == RanYes && e.Fault.Code != ErrInterrupted && !e.Queued():
-		return unsuitable("%s has run; to run it again, make a new send", send)
-	default:
-		e.Queue()
-	}
-	return nil
 }

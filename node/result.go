@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -55,7 +56,7 @@ func (n *Node) query(ctx context.Context, q Query, p purpose) (RequestStatus, er
 
 // find looks for the request in the outbox, among the node's calls, and at the peer.
 func (n *Node) find(ctx context.Context, q *Query, p purpose) finding {
-	var send RequestStatus
+	var send sendStatus
 	err := q.identify()
 	if err == nil {
 		send, err = n.querySend(ctx, q, p)
@@ -65,7 +66,7 @@ func (n *Node) find(ctx context.Context, q *Query, p purpose) finding {
 	case sent && q.Key != "" && send.State == StateFailed && !send.Asking && send.Err.Ran != RanYes:
 		return n.queryKeyOfSend(ctx, q, p, send)
 	case sent:
-		return finding{status: send}
+		return finding{status: send.RequestStatus}
 	case errors.Is(err, errNoOutbox), errors.Is(err, errNoSend), errors.Is(err, ErrDirHeld):
 		if f, found := n.queryCall(ctx, *q, p); found {
 			return f
@@ -84,7 +85,7 @@ func (n *Node) find(ctx context.Context, q *Query, p purpose) finding {
 
 // queryKeyOfSend asks after the key of a send that failed without running. A call
 // may have used the key since, so only the peer can say that it has not run.
-func (n *Node) queryKeyOfSend(ctx context.Context, q *Query, p purpose, send RequestStatus) finding {
+func (n *Node) queryKeyOfSend(ctx context.Context, q *Query, p purpose, send sendStatus) finding {
 	q.Peer, q.Op = cmp.Or(q.Peer, send.Err.Peer), send.Op
 	f, found := n.queryCall(ctx, *q, p)
 	if !found {
@@ -100,14 +101,14 @@ func (n *Node) queryKeyOfSend(ctx context.Context, q *Query, p purpose, send Req
 		send.Err.Ran = RanUnknown
 		send.Err.Message += "; this send started nothing, but the peer could not be asked whether its key has run since: " + string(f.err.Code)
 	}
-	return finding{status: send}
+	return finding{status: send.RequestStatus}
 }
 
 // queryCall asks after a call that this node has under way, if it has. Its peer
 // knows more while it holds the request, and the call itself otherwise.
 func (n *Node) queryCall(ctx context.Context, q Query, p purpose) (f finding, found bool) {
 	peer := q.Peer
-	if to, err := n.peers.resolve(peer); err == nil {
+	if to, err := n.resolve(peer); err == nil {
 		peer = to.id
 	}
 	own := n.calls.find(q.ID, peer, p == toCancel)
@@ -153,7 +154,7 @@ func (q *Query) identify() error {
 var errNoSend = errors.New("the outbox has no such send")
 
 // querySend looks at a send until there is no more to wait for.
-func (n *Node) querySend(ctx context.Context, q *Query, p purpose) (RequestStatus, error) {
+func (n *Node) querySend(ctx context.Context, q *Query, p purpose) (sendStatus, error) {
 	var moment <-chan time.Time
 	for {
 		changed, stop := n.courier.watch(q.ID)
@@ -176,7 +177,7 @@ func (n *Node) querySend(ctx context.Context, q *Query, p purpose) (RequestStatu
 			case <-ctx.Done():
 				done, err = true, ctx.Err()
 			case <-n.courier.life.Done():
-				done, err = true, errors.New(errClosed.Message)
+				done, err = true, errors.New(core.ErrNodeClosed.Message)
 			}
 		}
 		if stop(); done {
@@ -187,13 +188,13 @@ func (n *Node) querySend(ctx context.Context, q *Query, p purpose) (RequestStatu
 
 // lookAtSend also says how soon the send may change unannounced: by its deadline,
 // or in another process.
-func (n *Node) lookAtSend(ctx context.Context, q *Query, p purpose) (s RequestStatus, next time.Duration, err error) {
+func (n *Node) lookAtSend(ctx context.Context, q *Query, p purpose) (s sendStatus, next time.Duration, err error) {
 	var peer string
 	if n.groups[q.Peer] != nil {
 		return s, 0, errNoSend
 	}
 	if q.Peer != "" {
-		to, err := n.peers.resolve(q.Peer)
+		to, err := n.resolve(q.Peer)
 		if err != nil {
 			return s, 0, protocol.Faultf(ErrBadRequest, RanUnknown, "%v", err)
 		}

@@ -2,6 +2,7 @@ package node
 
 import (
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -13,7 +14,7 @@ const reasonRevoked = "the caller's grant was revoked"
 func (r *run) revoke() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.stop(cancelled(reasonRevoked))
+	r.stop(core.Cancelled(reasonRevoked))
 	if r.stage != started || r.out == nil {
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -92,7 +93,7 @@ func (n *Node) initPolicies() error {
 	var badBreaker, badBudget error
 	n.breaker, badBreaker = n.cfg.Breaker.rules()
 	n.budget, badBudget = n.cfg.RetryBudget.rules()
-	if err := cmp.Or(badBreaker, badBudget, n.initGroups(), n.initPools()); err != nil {
+	if err := cmp.Or(badBreaker, badBudget, n.initGroups()); err != nil {
 		return err
 	}
 	for _, r := range n.cfg.Routes {
@@ -115,14 +116,14 @@ func (n *Node) initPolicies() error {
 // takes reports whether a call of op on peer takes the route.
 func (n *Node) takes(r *Route, peer, op string) bool {
 	switch {
-	case r.Op != op && (r.Op != "" || reserved(op)):
+	case r.Op != op && (r.Op != "" || core.Reserved(op)):
 		return false
 	case r.Peer == "" || r.Peer == peer:
 		return true
 	case n.groups[peer] != nil || n.groups[r.Peer] != nil:
 		return false
 	}
-	return n.peers.same(peer, r.Peer)
+	return n.samePeer(peer, r.Peer)
 }
 
 // rank is higher for the more particular route.
@@ -132,7 +133,7 @@ func (n *Node) checkPlan(p *plan) error {
 	switch {
 	case p == nil:
 		return nil
-	case p.pool != "" && n.pools.byName[p.pool] == nil:
+	case p.pool != "" && n.pools.Named(p.pool) == nil:
 		return fmt.Errorf("there is no pool %q in Config.Pools", p.pool)
 	}
 	return p.mistake
@@ -212,7 +213,7 @@ func (c *call) allot(latest time.Time) {
 	c.lastChance = c.start.Add(left)
 	left -= p.keepBack(left)
 	if p.pool != "" {
-		left = min(left, c.node.pools.byName[p.pool].timeout)
+		left = min(left, c.node.pools.Named(p.pool).Timeout)
 	}
 	c.deadline = c.start.Add(left)
 }

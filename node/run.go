@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -31,12 +32,12 @@ type run struct {
 	node      *Node
 	key       dedup.Key
 	peer      transport.PeerID
-	op        *operation // nil if there is none of that name, or for an ATTACH or CANCEL
-	pool      *pool      // nil if op is
-	token     uint64     // guarded by the table of runs
-	youth     place[run] // likewise
+	op        *operation        // nil if there is none of that name, or for an ATTACH or CANCEL
+	pool      *core.Pool        // nil if op is
+	token     uint64            // guarded by the table of runs
+	youth     core.Element[run] // likewise
 	public    Request
-	steps     steps
+	steps     core.Steps
 	admission admission
 	// deliveries counts the goroutines that send the reply. None starts after the run has ended.
 	deliveries sync.WaitGroup
@@ -70,7 +71,7 @@ func newRun(q *question) *run {
 	r := &run{question: q, node: s.node, key: s.key(q.id), peer: s.link.Peer()}
 	if q.request != nil {
 		if r.op = r.node.ops.find(q.request.Op); r.op != nil {
-			r.pool = r.node.pools.choose(r.peer, r.op)
+			r.pool = r.node.pools.Choose(r.peer, r.op.Name, r.op.pool)
 		}
 		r.deadline, r.callerDeadline = r.deadlinesOf(q)
 		r.followers = append(r.one[:0], &q.follower)
@@ -123,7 +124,7 @@ func (r *run) join(q *question) bool {
 		return true
 	}
 	if q.cancel != nil {
-		r.stop(cancelled(q.cancel.Reason))
+		r.stop(core.Cancelled(q.cancel.Reason))
 	}
 	r.follow(&q.follower)
 	r.mu.Unlock()
@@ -152,7 +153,7 @@ func (r *run) accept(q *question) *protocol.Fault {
 func (r *run) follow(f *follower) {
 	following := false
 	r.followers = slices.DeleteFunc(r.followers, func(old *follower) bool {
-		same := old.session == f.session && old.asker == f.asker
+		same := old.session == f.session && old.followerKey == f.followerKey
 		following = following || same && f.resultOnly
 		if same && !f.resultOnly || old.session.link.Err() != nil {
 			old.drop()
@@ -221,4 +222,28 @@ func (r *run) stopUnlessStarted(cause error) {
 	if r.stage < started {
 		r.stop(cause)
 	}
+}
+
+// forgetSteps lets go of the records of a request that will not run again. After
+// a second start they are left to expire: the first may only have been paused, and
+// can take a step before it learns that it has lost its claim.
+func (r *run) forgetSteps() {
+	if r.public.Again {
+		return
+	}
+	for _, id := range r.steps.IDs() {
+		r.node.ledger.ForgetStep(dedup.StepKey{Parent: r.key, ID: id})
+	}
+}
+
+// Ancestry implements core.Parent.
+func (r *run) Ancestry() core.Ancestry {
+	a := core.Ancestry{
+		Key: r.key, Deadline: r.deadline, Hops: uint64(r.node.hopsLeft(r.request)),
+		Path: r.request.Path, Token: r.node.runs.tokenOf(r), Elsewhere: r.request.Elsewhere, Steps: &r.steps,
+	}
+	if r.op != nil {
+		a.Ledger = r.node.ledger
+	}
+	return a
 }

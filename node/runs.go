@@ -2,7 +2,6 @@ package node
 
 import (
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 
@@ -13,16 +12,12 @@ import (
 type runs struct {
 	mu    sync.Mutex
 	byKey map[dedup.Key]*run
-	// byToken holds the runs that have made calls, by their token in the path.
-	byToken map[uint64]*run
-	peak    int
-	young   young
-	// slots holds the outbound pools that calls are in, by their token in the path.
-	slots map[uint64]*pool
+	peak  int
+	young young
 }
 
 func (t *runs) init() {
-	t.byKey, t.byToken, t.peak = make(map[dedup.Key]*run), make(map[uint64]*run), 0
+	t.byKey, t.peak = make(map[dedup.Key]*run), 0
 }
 
 // enter returns the run of q's record, which is new if first is true.
@@ -36,7 +31,7 @@ func (t *runs) enter(q *question) (r *run, first bool) {
 	t.byKey[fresh.key] = fresh
 	t.peak = max(t.peak, len(t.byKey))
 	if q.request != nil {
-		t.young.add(&fresh.youth, fresh)
+		t.young.Add(&fresh.youth, fresh)
 		t.watchYoung()
 	}
 	return fresh, true
@@ -47,9 +42,9 @@ func (t *runs) remove(r *run) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.byKey, r.key)
-	t.young.remove(&r.youth)
+	t.young.Remove(&r.youth)
 	if r.token != 0 {
-		delete(t.byToken, r.token)
+		r.node.pools.Release(r.token)
 	}
 	if len(t.byKey) == 0 && t.peak > burst {
 		t.init() // maps never shrink
@@ -79,41 +74,10 @@ func (t *runs) tokenOf(r *run) uint64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if r.token == 0 {
-		r.token = rand.Uint64() | 1
-		if t.byKey[r.key] == r {
-			t.byToken[r.token] = r
+		r.token = r.node.pools.Hold(r.pool)
+		if t.byKey[r.key] != r { // It has ended.
+			r.node.pools.Release(r.token)
 		}
 	}
 	return r.token
-}
-
-// hold returns what a call that has a slot in p adds to its path, until letGo.
-func (t *runs) hold(p *pool) (token uint64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.slots == nil {
-		t.slots = make(map[uint64]*pool)
-	}
-	token = rand.Uint64()
-	t.slots[token] = p
-	return token
-}
-
-func (t *runs) letGo(token uint64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.slots, token)
-}
-
-// ancestors counts the runs and calls on path that hold a slot in p.
-func (t *runs) ancestors(path []uint64, p *pool) int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	count := 0
-	for _, token := range path {
-		if r := t.byToken[token]; r != nil && r.pool == p || t.slots[token] == p {
-			count++
-		}
-	}
-	return count
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -122,13 +123,13 @@ func (c *call) sendError(ctx context.Context, err error) *Error {
 	case errors.Is(err, outbox.ErrUnsure):
 		ran = RanUnknown
 	}
-	return c.errorOf(f, ran)
+	return core.Wrap(c.errorOf(f, ran), err)
 }
 
 // localError is the failure of a question about a request, and so says nothing of whether that ran.
 func localError(ctx context.Context, err error) *Error {
 	f := localFault(ctx, err)
-	return &Error{Code: f.Code, Ran: RanUnknown, Message: f.Message}
+	return core.Wrap(&Error{Code: f.Code, Ran: RanUnknown, Message: f.Message}, err)
 }
 
 // localFault names a failure of this node's own directory.
@@ -140,7 +141,7 @@ func localFault(ctx context.Context, err error) *protocol.Fault {
 	case errors.Is(err, outbox.ErrFull):
 		return protocol.Faultf(ErrBusy, RanNo, "%v", err)
 	case ctx.Err() != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, outbox.ErrUnsure):
-		return contextFault(ctx)
+		return core.ContextFault(ctx)
 	}
 	return protocol.Faultf(ErrClosed, RanNo, "%v", err)
 }

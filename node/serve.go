@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -30,7 +31,7 @@ func (r *run) awaitDeliveries() {
 // claim takes an admitted run to its end, unless it has to be admitted again.
 func (r *run) claim() (again bool) {
 	n := r.node
-	claim, record, err := n.ledger.Claim(n.life, &dedup.Request{
+	claim, record, err := n.ledger.Claim(n.rt.Life, &dedup.Request{
 		Key: r.key, Op: r.op.Name, Kind: r.request.Kind, Fingerprint: r.fingerprint, MetaFingerprint: r.metaFingerprint,
 		Idempotent: r.op.Idempotent, Transactional: r.op.transactional,
 		Remaining: r.remaining(), Arrived: r.arrived, Run: r,
@@ -49,7 +50,7 @@ func (r *run) claim() (again bool) {
 		// A long reply came while the claim was written. A request that waits for
 		// room holds no claim, so that a crash does not leave it interrupted.
 		r.withdraw()
-		if err = n.ledger.Release(n.life, claim); err == nil {
+		if err = n.ledger.Release(n.rt.Life, claim); err == nil {
 			return true
 		}
 		r.refuse(n.ledgerFault(err, RanUnknown))
@@ -76,8 +77,8 @@ func (r *run) screen() *protocol.Fault {
 		return protocol.Faultf(ErrHopLimit, RanNo, "the chain of calls has reached its limit of hops; look for a loop")
 	case len(r.request.Path) > protocol.MaxPath:
 		return protocol.Faultf(ErrBadRequest, RanNo, "the path has %d tokens; the limit is %d", len(r.request.Path), protocol.MaxPath)
-	case r.node.draining.Load():
-		return r.refusalFor(errShutdown)
+	case r.node.rt.Draining():
+		return r.refusalFor(core.ErrShutdown)
 	}
 	return r.op.checkProtocol(r.request.Meta)
 }
@@ -88,15 +89,15 @@ var errCappedInQueue = errors.New("no slot came free within the time that this n
 func (r *run) refusalFor(err error) *protocol.Fault {
 	switch late := errors.Is(err, context.DeadlineExceeded); {
 	case late && r.outlivedByCaller():
-		return r.pool.refusal(errCappedInQueue) // the caller still has time to try again
+		return r.pool.Refusal(errCappedInQueue) // the caller still has time to try again
 	case late:
 		return protocol.Faultf(ErrDeadline, RanNo, "the deadline passed before the handler could start")
-	case errors.Is(err, errShutdown):
+	case errors.Is(err, core.ErrShutdown):
 		return protocol.Faultf(ErrDraining, RanNo, "the peer is shutting down")
 	case errors.Is(err, dedup.ErrLost):
 		return errAskAgain
 	}
-	return r.pool.refusal(err)
+	return r.pool.Refusal(err)
 }
 
 // ranAfter is the ran of a claim that failed. Only a full ledger has looked.
@@ -115,7 +116,7 @@ func (n *Node) ledgerFault(err error, ran Ran) *protocol.Fault {
 	case errors.Is(err, dedup.ErrFull):
 		why = "the peer's ledger is full, because its disk is"
 	default:
-		n.log.Error("the ledger failed", "error", err)
+		n.rt.Log.Error("the ledger failed", "error", err)
 	}
 	f := protocol.Faultf(ErrBusy, ran, "%s", why)
 	f.RetryAfter = protocol.ToMillis(retryAfter)
@@ -150,7 +151,7 @@ func (r *run) refuse(f *protocol.Fault) {
 // mayHaveRun reports whether the request may have had effects although this run
 // is refused (spec R19).
 func (r *run) mayHaveRun() bool {
-	if r.public.Again || r.steps.taken() {
+	if r.public.Again || r.steps.Taken() {
 		return true
 	}
 	r.mu.Lock()
@@ -161,7 +162,7 @@ func (r *run) mayHaveRun() bool {
 // work runs the handler under a claim, and holds a slot until it returns.
 // tx is nil unless the operation is transactional.
 func (r *run) work(claim dedup.Claim, tx *dedup.Tx) {
-	began := nowAfter(r.arrived)
+	began := core.NowAfter(r.arrived)
 	if err := r.begin(began); err != nil {
 		if tx != nil {
 			tx.Rollback()

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -17,8 +16,7 @@ const (
 	forgetBatch = 256
 )
 
-// session is the node's side of one link. It hands questions to the workers,
-// and answers to the calls that wait for them.
+// session is the caller's side of one link. It hands answers to the calls that wait for them.
 type session struct {
 	node *Node
 	link *transport.Link
@@ -41,25 +39,11 @@ func newSession(n *Node, link *transport.Link) *session {
 	return &session{node: n, link: link, peer: link.Peer().String()}
 }
 
-// Receive implements transport.Receiver.
+// Receive takes an ACCEPTED, CHUNK or RESULT.
 func (s *session) Receive(f protocol.Frame, body *transport.Body) {
 	var m *mailbox
 	var err error
 	switch f := f.(type) {
-	case *protocol.Request:
-		s.onRequest(f, body)
-	case *protocol.Attach:
-		s.onAttach(f)
-	case *protocol.Cancel:
-		s.onCancel(f)
-	case *protocol.Ack:
-		if r := s.node.runs.find(s.key(f.ID)); r != nil {
-			r.acknowledge(f.Run, f.Next)
-		}
-	case *protocol.Forget:
-		if s.node.ledger != nil {
-			s.node.ledger.Forget(s.peer, f)
-		}
 	case *protocol.Accepted:
 		if m = s.visit(asker{f.ID, f.Asker}); m != nil {
 			m.onAccepted(f)
@@ -81,7 +65,7 @@ func (s *session) Receive(f protocol.Frame, body *transport.Body) {
 	}
 }
 
-// Closed implements transport.Receiver.
+// Closed tells the waiting calls that the link is lost.
 func (s *session) Closed(err error) {
 	s.mu.Lock()
 	s.closed = err
@@ -93,8 +77,6 @@ func (s *session) Closed(err error) {
 		s.patrol.Stop()
 	}
 	s.mu.Unlock()
-	f := faultOf(context.Background(), err)
-	s.node.emit(&Event{Kind: EventUnlinked, Peer: s.peer, Err: &Error{Code: f.Code, Message: f.Message}})
 }
 
 // visit finds a's mailbox, if it is waiting, and counts the reader as a visitor.
@@ -186,4 +168,11 @@ func (s *session) makeRound() {
 		}
 	}
 	s.patrol.Reset(patrolInterval)
+}
+
+// Outbound lets a call find the session of a link, whose transport.Receiver embeds it.
+func (s *session) Outbound() *session { return s }
+
+func sessionOf(link *transport.Link) *session {
+	return link.Receiver().(interface{ Outbound() *session }).Outbound()
 }

@@ -6,65 +6,13 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/protocol"
 )
-
-// steps is the named steps of one run.
-type steps struct {
-	mu   sync.Mutex
-	byID map[ID]*stepName
-	sent bool
-}
-
-// stepName is the use of one name in a run. Calls with that name take turns.
-type stepName struct {
-	turn      chan struct{}
-	succeeded bool // guarded by turn
-}
-
-func (s *steps) name(id ID) *stepName {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.byID[id] == nil {
-		if s.byID == nil {
-			s.byID = make(map[ID]*stepName)
-		}
-		s.byID[id] = &stepName{turn: make(chan struct{}, 1)}
-	}
-	return s.byID[id]
-}
-
-// taken reports whether a step of the request may have run.
-func (s *steps) taken() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.sent
-}
-
-func (s *steps) noteTaken() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.sent = true
-}
-
-// forgetSteps lets go of the records of a request that will not run again. After
-// a second start they are left to expire: the first may only have been paused, and
-// can take a step before it learns that it has lost its claim.
-func (r *run) forgetSteps() {
-	if r.public.Again {
-		return
-	}
-	r.steps.mu.Lock()
-	defer r.steps.mu.Unlock()
-	for id := range r.steps.byID {
-		r.node.ledger.ForgetStep(dedup.StepKey{Parent: r.key, ID: id})
-	}
-}
 
 // step is a call or a send that its handler has named (spec H7 to H9).
 //
@@ -72,8 +20,9 @@ func (r *run) forgetSteps() {
 // sends under its own identity. So the step is recorded in the parent's ledger,
 // which replicas share: before it is sent, and again with its result.
 type step struct {
-	parent *run
-	name   *stepName
+	parent core.Ancestry
+	rt     *core.Runtime
+	name   *core.StepName
 	key    dedup.StepKey
 	// ledger is nil if the parent runs in another process.
 	ledger *dedup.Ledger
@@ -98,21 +47,17 @@ var errStepUnknown = protocol.Faultf(ErrInterrupted, RanUnknown,
 // openStep waits for the turn of the call's name, and looks the step up. op tells
 // a send from a call. Unless it fails, close must follow.
 func (c *call) openStep(ctx context.Context, op string) (*step, *protocol.Fault) {
-	parent := runOf(ctx)
+	parent := core.ParentOf(ctx).Ancestry()
+	name, succeeded, err := parent.Steps.Acquire(ctx, c.request.ID)
+	if err != nil {
+		return nil, core.ContextFault(ctx)
+	}
 	s := &step{
-		parent: parent, name: parent.steps.name(c.request.ID), key: dedup.StepKey{Parent: parent.key, ID: c.request.ID},
+		parent: parent, rt: c.node.rt, name: name, key: dedup.StepKey{Parent: parent.Key, ID: c.request.ID}, ledger: parent.Ledger,
 		record:  dedup.StepRecord{Op: c.request.Op, Fingerprint: protocol.NewFingerprint(op, c.body), Sender: c.node.ID()},
-		foreign: parent.request.Elsewhere,
+		foreign: parent.Elsewhere,
 	}
-	if parent.op != nil {
-		s.ledger = parent.node.ledger
-	}
-	select {
-	case s.name.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, contextFault(ctx)
-	}
-	if s.name.succeeded {
+	if succeeded {
 		s.close(true)
 		return nil, protocol.Faultf(ErrConflict, RanYes,
 			"the step %q has already succeeded in this run, and a name stands for one call; number the steps, as in %q", c.step, c.step+"-2")
@@ -126,10 +71,9 @@ func (c *call) openStep(ctx context.Context, op string) (*step, *protocol.Fault)
 
 func (s *step) close(succeeded bool) {
 	if succeeded {
-		s.parent.steps.noteTaken()
+		s.parent.Steps.NoteTaken()
 	}
-	s.name.succeeded = succeeded
-	<-s.name.turn
+	s.name.Release(succeeded)
 }
 
 func (s *step) lookUp(ctx context.Context) *protocol.Fault {
@@ -148,7 +92,7 @@ func (s *step) meet(earlier *dedup.StepRecord) *protocol.Fault {
 	if earlier == nil {
 		return nil
 	}
-	s.parent.steps.noteTaken()
+	s.parent.Steps.NoteTaken()
 	s.earlier, s.foreign = earlier, earlier.Sender != s.record.Sender
 	if earlier.Fingerprint == s.record.Fingerprint {
 		return nil
@@ -168,7 +112,7 @@ func (s *step) begin(ctx context.Context, peer string, ledger ID, idempotent boo
 	}
 	s.release() // It has moved, which it may only if it did not run or may run twice.
 	s.record.Peer, s.record.Ledger, s.record.Idempotent = peer, ledger, idempotent
-	rival, err := s.ledger.BeginStep(ctx, s.key, &s.record, time.Until(s.parent.deadline))
+	rival, err := s.ledger.BeginStep(ctx, s.key, &s.record, time.Until(s.parent.Deadline))
 	if err != nil {
 		return stepLedgerFault(ctx, err)
 	}
@@ -181,7 +125,7 @@ func (s *step) begin(ctx context.Context, peer string, ledger ID, idempotent boo
 // release takes back begin. If that fails, the step is only left unknown.
 func (s *step) release() {
 	if s.begun {
-		s.begun = s.ledger.ReleaseStep(s.parent.node.life, s.key) != nil
+		s.begun = s.ledger.ReleaseStep(s.rt.Life, s.key) != nil
 	}
 }
 
@@ -190,16 +134,15 @@ func (s *step) finish(o *dedup.Outcome) {
 	if s.ledger == nil {
 		return
 	}
-	n := s.parent.node
 	s.record.Outcome = o
-	if err := s.ledger.FinishStep(n.life, s.key, &s.record, time.Until(s.parent.deadline)); err != nil && n.life.Err() == nil {
-		s.parent.logger().Warn("a step's result could not be recorded", "step", s.key.ID, "error", err)
+	if err := s.ledger.FinishStep(s.rt.Life, s.key, &s.record, time.Until(s.parent.Deadline)); err != nil && s.rt.Life.Err() == nil {
+		s.rt.Log.Warn("a step's result could not be recorded", "caller", s.parent.Key.Caller, "request", s.parent.Key.ID, "step", s.key.ID, "error", err)
 	}
 }
 
 func stepLedgerFault(ctx context.Context, err error) *protocol.Fault {
 	if ctx.Err() != nil {
-		return contextFault(ctx)
+		return core.ContextFault(ctx)
 	}
 	return protocol.Faultf(ErrBusy, RanUnknown, "this node cannot record the step in its ledger: %v", err)
 }
@@ -272,7 +215,7 @@ func (c *call) closeStep(succeeded bool) {
 	s, r := c.asStep, c.result
 	defer s.close(succeeded)
 	if !c.tally.untouched() {
-		s.parent.steps.noteTaken()
+		s.parent.Steps.NoteTaken()
 	}
 	switch {
 	case s.earlier != nil && s.earlier.Outcome != nil:
@@ -308,7 +251,7 @@ func (c *call) storeStep(ctx context.Context) (err error) {
 	case err == nil:
 		s.finish(new(dedup.Outcome))
 	case errors.Is(err, outbox.ErrUnsure):
-		s.parent.steps.noteTaken()
+		s.parent.Steps.NoteTaken()
 	default:
 		s.release()
 	}

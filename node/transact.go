@@ -31,7 +31,7 @@ func (r *run) transact(claim dedup.Claim) {
 // request's result: the run is left interrupted, and so starts again.
 func (r *run) commit(claim dedup.Claim, tx *dedup.Tx, o *dedup.Outcome, err error) {
 	if o.Fault == nil {
-		if err = tx.Commit(r.node.life, o); !errors.Is(err, dedup.ErrRolledBack) {
+		if err = tx.Commit(r.node.rt.Life, o); !errors.Is(err, dedup.ErrRolledBack) {
 			if err != nil {
 				o = r.unrecorded(o, err)
 			} else {

@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
-	"github.com/wilco-p2p/wilco/node/internal/env"
+	"github.com/wilco-p2p/wilco/node/internal/home"
 )
 
 // Crash cuts the power: no packet leaves, and writes that were not synced are
@@ -52,7 +52,7 @@ func (h *Host) cutPower(kept vfs.CrashCloneCfg) {
 	}
 	h.disk = h.disk.CrashClone(kept)
 	// The dying node keeps its lock on the old file.
-	if err := os.RemoveAll(filepath.Join(h.dir, env.LockFile)); err != nil {
+	if err := os.RemoveAll(filepath.Join(h.dir, home.LockFile)); err != nil {
 		h.net.t.Error(err)
 	}
 	n := h.Node()

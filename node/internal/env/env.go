@@ -9,9 +9,6 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
-// LockFile is held, in a node's directory, by the process that serves from it.
-const LockFile = "lock"
-
 // Env is a node's network, disk and wall clock. The zero Env is the real world.
 type Env struct {
 	Network transport.Network

@@ -1,4 +1,4 @@
-package node
+package peers
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/saved"
 	"github.com/wilco-p2p/wilco/node/internal/ticket"
 )
@@ -24,45 +25,38 @@ const (
 	maxInvites   = 1024
 )
 
-// Invitation is what a ticket offers. The zero value is a sound one.
+// Invitation is what a ticket offers. Package node documents its fields.
 type Invitation struct {
-	// Ops are what the joiner may call. The default is those that the node serves now.
-	Ops []string
-	// Life is how long the ticket can be used: 1 hour, and at most 30 days.
-	Life time.Duration
-	// Name is what this node will call the joiner. The default is the joiner's
-	// suggestion, with the end of its ID.
-	Name string
-	// Self is what this node suggests that the joiner call it.
-	Self string
+	Ops        []string
+	Life       time.Duration
+	Name, Self string
 }
 
-// Ticket lets one peer join. Its Text is a secret until it is used.
+// Ticket lets one peer join.
 type Ticket struct {
 	Text    string
 	Ops     []string
 	Expires time.Time
 }
 
-// Invite makes a ticket for Join. The node must have started, and be listening.
-func (n *Node) Invite(inv Invitation) (Ticket, error) {
-	t, err := n.newTicket(inv)
+// Invite makes a ticket for a node that listens at addrs. A relay may invite although it serves nothing.
+func (d *Directory) Invite(inv Invitation, addrs []string, relay bool) (Ticket, error) {
+	t, err := d.newTicket(inv, addrs, relay)
 	if err != nil {
-		return Ticket{}, mistake(err)
+		return Ticket{}, core.Mistake(err)
 	}
 	text, proof, err := t.Encode()
 	if err != nil {
-		return Ticket{}, mistake(err)
+		return Ticket{}, core.Mistake(err)
 	}
 	invite := saved.Invite{Ops: t.Ops, Expires: time.Unix(t.Expires, 0).UTC()}
-	n.door.open()
-	err = n.savePeers(func(r *roster) (err error) {
+	err = d.save(func(r *roster) (err error) {
 		if inv.Name != "" {
-			invite.Name, err = n.freeName(r, inv.Name, "")
+			invite.Name, err = r.freeName(inv.Name, "")
 		}
-		err = cmp.Or(err, makeRoom(r.saved.Invites, n.wallClock()))
+		err = cmp.Or(err, makeRoom(r.saved.Invites, d.now()))
 		r.saved.Invites[inviteKey(proof[:])] = invite
-		return mistake(err)
+		return core.Mistake(err)
 	})
 	if err != nil {
 		return Ticket{}, err
@@ -71,10 +65,10 @@ func (n *Node) Invite(inv Invitation) (Ticket, error) {
 }
 
 // WithdrawInvites makes every unused ticket worthless, and says how many there were.
-func (n *Node) WithdrawInvites() (count int, err error) {
-	err = n.savePeers(func(r *roster) error {
+func (d *Directory) WithdrawInvites() (count int, err error) {
+	err = d.save(func(r *roster) error {
 		for key, invite := range r.saved.Invites {
-			if outstanding(invite, n.wallClock()) {
+			if outstanding(invite, d.now()) {
 				delete(r.saved.Invites, key)
 				count++
 			}
@@ -83,8 +77,6 @@ func (n *Node) WithdrawInvites() (count int, err error) {
 	})
 	return count, err
 }
-
-func (n *Node) wallClock() time.Time { return n.cfg.Env.Wall(time.Now()) }
 
 func inviteKey(proof []byte) string {
 	sum := sha256.Sum256(proof)
@@ -105,58 +97,50 @@ func makeRoom(invites map[string]saved.Invite, now time.Time) error {
 	return nil
 }
 
-func (n *Node) newTicket(inv Invitation) (t *ticket.Ticket, err error) {
+func (d *Directory) newTicket(inv Invitation, addrs []string, relay bool) (t *ticket.Ticket, err error) {
 	life := cmp.Or(inv.Life, defaultInviteLife)
 	t = &ticket.Ticket{
-		Peer: []byte(n.identity.ID()), Places: n.places(), Secret: make([]byte, ticket.SecretSize),
-		Expires: n.wallClock().Add(life + time.Second - 1).Unix(),
+		Peer: []byte(d.cfg.Self), Places: farthest(addrs), Secret: make([]byte, ticket.SecretSize),
+		Expires: d.now().Add(life + time.Second - 1).Unix(),
 	}
 	switch {
 	case life < 0 || life > maxInviteLife:
 		return nil, fmt.Errorf("a ticket cannot last %v; the limit is %v", life, maxInviteLife)
-	case n.ledger == nil || len(t.Places) == 0:
+	case len(t.Places) == 0:
 		return nil, errors.New("this node is not listening, so nobody could reach it to join")
 	case inv.Self != "":
 		t.Name = saved.Suggestion(inv.Self)
 	}
 	rand.Read(t.Secret)
-	t.Ops, err = n.offered(inv.Ops)
+	t.Ops, err = d.offered(inv.Ops, relay)
 	return t, err
 }
 
 // offered is what a ticket for ops grants.
-func (n *Node) offered(ops []string) (grant, error) {
+func (d *Directory) offered(ops []string, relay bool) (Grant, error) {
+	served := slices.DeleteFunc(d.cfg.Ops(), core.Reserved)
 	if len(ops) == 0 {
-		for _, op := range n.ops.sorted() {
-			if !reserved(op.Name) {
-				ops = append(ops, op.Name)
-			}
-		}
+		ops = served
 	}
-	if len(ops) == 0 && !n.cfg.Relay {
+	if len(ops) == 0 && !relay {
 		return nil, fmt.Errorf("this node serves no operation; to grant whatever it serves later, name %q", AllOps)
 	}
-	offer, err := n.checkGrant(ops)
+	offer, err := d.checkGrant(ops)
 	for _, op := range offer {
-		if err == nil && op != AllOps && op != OpInspect && (reserved(op) || n.ops.find(op) == nil) {
+		if err == nil && op != AllOps && op != core.OpInspect && !slices.Contains(served, op) {
 			err = fmt.Errorf("this node serves no operation %q", op)
 		}
 	}
 	return offer, err
 }
 
-// places leaves out loopback, which means nothing elsewhere, if there is anything else.
-func (n *Node) places() []string {
-	host := n.host.Load()
-	if host == nil {
-		return nil
-	}
-	places := host.Addrs()
-	far := slices.DeleteFunc(slices.Clone(places), func(place string) bool {
-		return strings.HasPrefix(place, "127.") || strings.HasPrefix(place, "[::1]")
+// farthest leaves out loopback, which means nothing elsewhere, if there is anything else.
+func farthest(addrs []string) []string {
+	far := slices.DeleteFunc(slices.Clone(addrs), func(addr string) bool {
+		return strings.HasPrefix(addr, "127.") || strings.HasPrefix(addr, "[::1]")
 	})
 	if len(far) > 0 {
-		places = far
+		addrs = far
 	}
-	return places[:min(len(places), ticket.MaxPlaces)]
+	return addrs[:min(len(addrs), ticket.MaxPlaces)]
 }

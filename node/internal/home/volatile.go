@@ -1,4 +1,4 @@
-package node
+package home
 
 import (
 	"os"
@@ -15,21 +15,21 @@ import (
 // volatileSendsVar is the environment variable that allows sends on a tmpfs.
 const volatileSendsVar = "WILCO_VOLATILE_SENDS"
 
-// checkDurable refuses sends to a directory that is in memory. An outbox that is
+// CheckDurable refuses sends to a directory that is in memory. An outbox that is
 // there already is still delivered.
-func (c *Config) checkDurable() *protocol.Fault {
-	if c.Dir == "" || c.Env.FS != nil {
+func (d *Dir) CheckDurable() *protocol.Fault {
+	if d.Path == "" || d.FS != nil {
 		return nil
 	}
-	dir := c.Dir
-	if c.has(outboxDir) {
-		dir = c.path(outboxDir) // which may be a volume of its own
+	dir := d.Path
+	if d.Has(OutboxDir) {
+		dir = d.File(OutboxDir) // which may be a volume of its own
 	}
 	allowed, _ := strconv.ParseBool(strings.TrimSpace(os.Getenv(volatileSendsVar)))
 	if allowed || !kv.InMemory(dir) || isTestDir(dir) {
 		return nil
 	}
-	return protocol.Faultf(ErrBadRequest, RanNo, "a send is kept on disk, and %s is in memory (tmpfs or ramfs), where a restart of the machine "+
+	return protocol.Faultf(protocol.BadRequest, protocol.RanNo, "a send is kept on disk, and %s is in memory (tmpfs or ramfs), where a restart of the machine "+
 		"or container would lose it; put the directory on a disk, use a call, or set %s=1 to accept that loss", dir, volatileSendsVar)
 }
 

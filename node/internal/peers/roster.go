@@ -1,4 +1,4 @@
-package node
+package peers
 
 import (
 	"fmt"
@@ -6,59 +6,29 @@ import (
 	"slices"
 	"strings"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	"github.com/wilco-p2p/wilco/node/internal/saved"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
 // roster joins what the program gave, by Config and Allow, with what is saved.
-// Once published it is immutable, but for its cache: a change makes a new one.
+// Once published it is immutable: a change makes a new one.
 type roster struct {
+	version    uint64
 	givenNames map[string]transport.Address
-	groups     map[string]Group
+	groups     map[string][]string
 	given      grants // will be given again at the next start
 	standing   grants // given, and not revoked since
 	saved      saved.File
 
 	// merge derives the rest.
-	names   map[string]transport.Address
-	nameOf  map[transport.PeerID]string // the first in order
-	grants  grants
-	targets *lru.Cache[string, *target]
-}
-
-type grants map[transport.PeerID]grant
-
-// grant is the operations that one peer may call, sorted.
-type grant []string
-
-// grantOf is all operations if none is named.
-func grantOf(ops []string) (grant, error) {
-	if len(ops) == 0 {
-		return grant{AllOps}, nil
-	}
-	return grant(nil).with(ops), saved.CheckGrants(ops)
-}
-
-func (g grant) covers(op string) bool {
-	return slices.Contains(g, op) || slices.Contains(g, AllOps) && (!reserved(op) || op == OpEcho)
-}
-
-func (g grant) with(ops grant) grant {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(g, ops))))
-}
-
-func (g grant) without(ops grant) grant { return slices.DeleteFunc(slices.Clone(g), ops.covers) }
-
-func (g grants) clone() grants {
-	clone := make(grants, len(g))
-	maps.Copy(clone, g)
-	return clone
+	names  map[string]transport.Address
+	nameOf map[transport.PeerID]string // the first in order
+	grants grants
 }
 
 func (r *roster) clone() *roster {
 	next := *r
+	next.version++
 	next.given, next.standing, next.saved = r.given.clone(), r.standing.clone(), r.saved.Clone()
 	return &next
 }
@@ -78,15 +48,16 @@ func (r *roster) merge() {
 			r.nameOf[addr.Peer] = name
 		}
 	}
-	r.targets, _ = lru.New[string, *target](recentPeers) // fails only for a size below 1
 }
 
-func (r *roster) configure(cfg *Config) (err error) {
+func (r *roster) configure(cfg *Config) error {
 	r.givenNames, r.groups = map[string]transport.Address{}, cfg.Groups
-	for name, text := range cfg.Peers {
-		if r.givenNames[name], err = transport.ParseAddress(text); err != nil {
+	for name, text := range cfg.Names {
+		addr, err := transport.ParseAddress(text)
+		if err != nil {
 			return fmt.Errorf("peer %q: %w", name, err)
 		}
+		r.givenNames[name] = addr
 	}
 	r.merge()
 	for _, peer := range cfg.Allow {
@@ -103,14 +74,6 @@ func (r *roster) configure(cfg *Config) (err error) {
 		}
 	}
 	return nil
-}
-
-func (r *roster) namesByID() map[string]string {
-	byID := make(map[string]string, len(r.nameOf))
-	for id, name := range r.nameOf {
-		byID[id.String()] = name
-	}
-	return byID
 }
 
 // name is the known name that was typed as peer, or empty.
@@ -132,7 +95,7 @@ func (r *roster) address(peer string) (transport.Address, error) {
 	name := strings.TrimSpace(peer)
 	addr, err := transport.ParseAddress(peer)
 	if g, ok := r.groups[name]; ok && err != nil {
-		err = fmt.Errorf("%q is a group, and this takes one peer; name a member: %s", name, strings.Join(g.Members, ", "))
+		err = fmt.Errorf("%q is a group, and this takes one peer; name a member: %s", name, strings.Join(g, ", "))
 	} else if err != nil && !strings.ContainsAny(peer, "@/") {
 		err = fmt.Errorf("%q is neither a saved name nor a peer ID; a peer may also be ID@host:port", peer)
 	}
@@ -143,17 +106,36 @@ func (r *roster) address(peer string) (transport.Address, error) {
 }
 
 func (r *roster) allow(peer string, ops []string) error {
-	addr, err := r.address(peer)
+	ids, err := r.expand(peer)
 	if err != nil {
 		return err
 	}
 	more, err := grantOf(ops)
-	r.given[addr.Peer], r.standing[addr.Peer] = r.given[addr.Peer].with(more), r.standing[addr.Peer].with(more)
+	for _, id := range ids {
+		r.given[id], r.standing[id] = r.given[id].with(more), r.standing[id].with(more)
+	}
 	return err
 }
 
+// expand is the members of a group, or else the one peer.
+func (r *roster) expand(name string) ([]transport.PeerID, error) {
+	members, isGroup := r.groups[strings.TrimSpace(name)]
+	if !isGroup {
+		members = []string{name}
+	}
+	var ids []transport.PeerID
+	for _, member := range members {
+		addr, err := r.address(member)
+		if err != nil {
+			return nil, err
+		}
+		ids = append(ids, addr.Peer)
+	}
+	return ids, nil
+}
+
 // save adds a peer or updates it: its name and address if they are given, and its grants.
-func (r *roster) save(name string, addr transport.Address, more grant) {
+func (r *roster) save(name string, addr transport.Address, more Grant) {
 	p := r.saved.Peers[addr.Peer]
 	if name != "" {
 		p.Name = name
@@ -166,19 +148,21 @@ func (r *roster) save(name string, addr transport.Address, more grant) {
 }
 
 // revoke takes everything if ops is empty.
-func (r *roster) revoke(id transport.PeerID, ops grant) error {
+func (r *roster) revoke(id transport.PeerID, ops Grant) error {
 	if len(ops) == 0 {
 		ops = r.grants[id]
 	}
-	if i := slices.IndexFunc(ops, r.grants[id].without(ops).covers); i >= 0 {
+	if i := slices.IndexFunc(ops, r.grants[id].without(ops).Covers); i >= 0 {
 		return fmt.Errorf("it may call all operations, so %q cannot be revoked alone; revoke all, and allow the rest", ops[i])
 	}
-	if r.standing[id] = r.standing[id].without(ops); len(r.standing[id]) == 0 {
+	r.standing[id] = r.standing[id].without(ops)
+	if len(r.standing[id]) == 0 {
 		delete(r.standing, id)
 	}
 	if p, ok := r.saved.Peers[id]; ok {
-		p.Grants = grant(p.Grants).without(ops)
-		if r.saved.Peers[id] = p; p.Name == "" && len(p.Grants)+len(p.Address.Addrs) == 0 {
+		p.Grants = Grant(p.Grants).without(ops)
+		r.saved.Peers[id] = p
+		if p.Name == "" && len(p.Grants)+len(p.Address.Addrs) == 0 {
 			delete(r.saved.Peers, id)
 		}
 	}
