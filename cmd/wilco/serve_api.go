@@ -13,13 +13,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/wilco-p2p/wilco/internal/file"
 	"github.com/wilco-p2p/wilco/node/gateway"
 )
 
 const (
-	apiTokenVar  = "WILCO_API_TOKEN"
-	apiTokenFile = "api-token"
-	minAPIToken  = 16
+	apiTokenVar     = "WILCO_API_TOKEN"
+	apiTokenFile    = "api-token"
+	minAPIToken     = 16
+	maxAPITokenFile = 64 << 10
 	// apiLinger is how long the API has, once the node has closed, to tell its
 	// clients what became of their calls.
 	apiLinger = 2 * time.Second
@@ -80,7 +82,7 @@ func (s *server) apiToken() (token, source string, err error) {
 	token, source = env(apiTokenVar), "$"+apiTokenVar
 	if token == "" {
 		source = filepath.Join(s.home, apiTokenFile)
-		text, err := os.ReadFile(source)
+		text, err := file.ReadText(source, maxAPITokenFile)
 		if errors.Is(err, fs.ErrNotExist) {
 			text = []byte(rand.Text() + "\n")
 			err = os.WriteFile(source, text, 0o600)
@@ -88,7 +90,7 @@ func (s *server) apiToken() (token, source string, err error) {
 		if err != nil {
 			return "", "", err
 		}
-		token = strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
+		token = strings.TrimSpace(string(text))
 	}
 	if len(token) < minAPIToken {
 		return "", "", advise(usagef("the API token in %s has %d characters, and needs at least %d", source, len(token), minAPIToken),

@@ -2,29 +2,32 @@
 package file
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// ReadText reads a file of at most limit bytes, less any byte order mark.
+// ReadText reads a file as UTF-8, or as UTF-16 if its byte order mark says so. It
+// returns UTF-8 without the mark, and fails if that is longer than limit bytes.
 func ReadText(path string, limit int64) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, limit+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), limit+1))
 	if err != nil {
 		return nil, err
 	}
 	if int64(len(text)) > limit {
 		return nil, fmt.Errorf("%s is longer than the limit of %d bytes", path, limit)
 	}
-	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
+	return text, nil
 }
 
 // WriteAtomic makes path appear whole or not at all, with mode 0600. publish is

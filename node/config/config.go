@@ -7,16 +7,11 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"io"
-	"os"
 	"reflect"
 	"slices"
 	"time"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/wilco-p2p/wilco/internal/file"
 	"github.com/wilco-p2p/wilco/internal/safe"
 	"github.com/wilco-p2p/wilco/node"
 )
@@ -79,25 +74,11 @@ func (e *Error) Error() string {
 // Load reads a file. saved are the peers, as names and addresses, that the node
 // knows without it.
 func Load(path string, saved map[string]string) (*File, error) {
-	text, err := readText(path)
+	text, err := file.ReadText(path, maxSize)
 	if err != nil {
 		return nil, err
 	}
 	return Parse(path, text, saved)
-}
-
-// readText honours a byte order mark.
-func readText(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(encoding.Nop.NewDecoder())), maxSize+1))
-	if len(text) > maxSize {
-		return nil, fmt.Errorf("%s is over the limit of %d bytes", path, maxSize)
-	}
-	return text, err
 }
 
 // Parse is Load for text that is already read. Schemas are found beside path.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/wilco-p2p/wilco/internal/file"
 )
 
 // schema compiles a JSON Schema, given in place or as the name of its file.
@@ -38,7 +40,7 @@ func (r *reader) loadSchema(source string) (*jsonschema.Resolved, error) {
 	if !filepath.IsAbs(source) {
 		source = filepath.Join(filepath.Dir(r.path), source)
 	}
-	text, err := readText(source)
+	text, err := file.ReadText(source, maxSize)
 	if err != nil {
 		return nil, err
 	}

@@ -6,13 +6,12 @@ import (
 	"iter"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"sort"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/wilco-p2p/wilco/internal/timespan"
@@ -104,20 +103,21 @@ func (r *reader) number(k key, v *float64, limit float64) float64 {
 	return *v
 }
 
-var sizePattern = regexp.MustCompile(`^(\d{1,12}) *(b|[kmg]i?b)?$`)
-
+// size reads a number of bytes. KB is 1,000 of them, and KiB 1,024.
 func (r *reader) size(k key, v any) int {
 	if v == nil {
 		return 0
 	}
-	const most = min(1<<40, math.MaxInt)
-	units := map[string]float64{"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30}
-	if m := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(fmt.Sprint(v)))); m != nil {
-		if n, _ := strconv.ParseFloat(m[1], 64); n > 0 && n*units[m[2]] <= most {
-			return int(n * units[m[2]])
-		}
+	text := strings.TrimSpace(fmt.Sprint(v))
+	n, err := humanize.ParseBytes(text)
+	switch {
+	case strings.ContainsAny(text, ".,"): // Either may mark decimals or thousands, depending on who wrote it.
+		r.failf(k, `%q has a point or a comma; write a whole number, as in "1500KB"`, text)
+	case err != nil || n == 0 || n > math.MaxInt:
+		r.failf(k, `%q is not a size above zero, such as "64KiB" or "16MiB"`, text)
+	default:
+		return int(n)
 	}
-	r.failf(k, `%q is not a size from 1 B to 1024 GiB, such as "64KiB" or "16MiB"`, fmt.Sprint(v))
 	return 0
 }
 
