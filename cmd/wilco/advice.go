@@ -21,7 +21,7 @@ func (a *app) adviceOn(e *node.Error) string {
 		}
 	}
 	if e.Origin != nil {
-		advice += "\nSee where down the chain it began: " + a.findingLine("trace", e.ID.String())
+		advice += "\nSee where down the chain it began: " + a.discoveryLine("trace", e.ID.String())
 	}
 	return strings.TrimSpace(advice)
 }
@@ -64,7 +64,7 @@ func (a *app) remedy(e *node.Error) string {
 		case started:
 			return "It had started, so check its effects. To run it again, give it longer with --timeout, and a new --key if it had one."
 		case e.Attempts == 0 && e.Peer != "":
-			return "Give it longer with --timeout, or see whether the peer is up: " + a.findingLine("doctor", e.Peer)
+			return "Give it longer with --timeout, or see whether the peer is up: " + a.discoveryLine("doctor", e.Peer)
 		}
 		return "Give it longer with --timeout."
 	case node.ErrBusy, node.ErrDraining:
@@ -116,18 +116,12 @@ func (a *app) suggestFor(peer, purpose, command string) string {
 	case len(members) > 0:
 		peer = members[0]
 	}
-	return purpose + ": " + a.findingLine(command, peer)
+	return purpose + ": " + a.discoveryLine(command, peer)
 }
 
-// findingLine is commandLine for a command that looks for peers where this one did.
-func (a *app) findingLine(command string, args ...string) string {
-	for _, relay := range a.finding.Via {
-		args = slices.Concat(args, []string{"--via", relay})
-	}
-	if a.finding.LAN {
-		args = slices.Concat(args, []string{"--lan"})
-	}
-	return a.commandLine(command, args...)
+// discoveryLine is commandLine for a command that looks for peers where this one did.
+func (a *app) discoveryLine(command string, args ...string) string {
+	return a.commandLine(command, slices.Concat(args, a.discovery.args())...)
 }
 
 // allowLine grants this node op, or with none everything, on a peer that need not restart.

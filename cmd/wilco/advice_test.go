@@ -35,8 +35,8 @@ func TestNoSuggestedCommandIsAUsageError(t *testing.T) {
 	if err := os.WriteFile("team.toml", []byte("[groups.team]\nmembers = ['"+advisedPeer+"']"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	advisor := &app{configFile: "team.toml"}
-	if err := advisor.settle(); err != nil {
+	advisor := &app{configFlag: overrideWith("team.toml")}
+	if err := advisor.resolvePaths(); err != nil {
 		t.Fatal(err)
 	}
 	suggested, commands := regexp.MustCompile(`(?m): wilco (.*)$`), map[string]bool{}

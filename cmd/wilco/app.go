@@ -29,10 +29,11 @@ type app struct {
 	metricsAt string
 
 	// homeFlag is --home as it was typed, for commands that the user may paste.
-	homeFlag string
-	// finding is for a short-lived node.
-	finding finding
-	// config is for loadConfig.
+	homeFlag                string
+	keyFileFlag, configFlag override[string]
+	// discovery holds --via and --lan, for a short-lived node.
+	discovery discovery
+	// config is the file, once loadConfig has read it.
 	config *config.File
 }
 
@@ -85,14 +86,27 @@ func (a *app) run(ctx context.Context, args []string) int {
 			return errors.New("--home is empty")
 		}
 		begun = true
-		return a.settle()
+		return a.resolvePaths()
 	}
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !begun {
-		err = usageError{err}
+		err = withSuggestions(cmd, args, usageError{err})
 	}
 	return a.exit(cmd, err)
+}
+
+// withSuggestions adds to err the commands that a misspelt one may have meant.
+func withSuggestions(cmd *cobra.Command, args []string, err error) error {
+	cmd.FParseErrWhitelist.UnknownFlags = true // They belong to the command that was meant.
+	if cmd.HasParent() || cmd.ParseFlags(args) != nil || cmd.Flags().NArg() == 0 {
+		return err
+	}
+	names := cmd.SuggestionsFor(cmd.Flags().Arg(0))
+	if len(names) == 0 {
+		return err
+	}
+	return advise(err, "Did you mean %s?\n%s", strings.Join(names, " or "), helpAdvice(cmd))
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -109,14 +123,17 @@ Exit status: 0 done, 1 ran and failed, 2 usage, 3 did not run, 4 unknown.`,
 		Version:       ownVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		DisableSuggestions:         true, // withSuggestions gives them as advice
+		SuggestionsMinimumDistance: 2,
 	}
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.homeFlag, "home", "", "the node's `DIR` (default $WILCO_HOME, or ~/.wilco)")
-	flags.StringVar(&a.keyFile, "key-file", "", "take the identity from this `FILE`, which is only read (default $WILCO_KEY_FILE)")
-	flags.StringVar(&a.configFile, "config", "", "read this `FILE` (default $WILCO_CONFIG, or wilco.toml in the directory)")
+	flags.Var(textFlag(&a.keyFileFlag), "key-file", "take the identity from this `FILE`, which is only read (default $WILCO_KEY_FILE)")
+	flags.Var(textFlag(&a.configFlag), "config", "read this `FILE` (default $WILCO_CONFIG, or wilco.toml in the directory)")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log what the node does")
 	_ = root.MarkPersistentFlagDirname("home") // the flag exists
 	root.AddCommand(a.commands()...)
@@ -124,11 +141,13 @@ Exit status: 0 done, 1 ran and failed, 2 usage, 3 did not run, 4 unknown.`,
 	return root
 }
 
-// settle fills in what the flags left open.
-func (a *app) settle() (err error) {
-	a.keyFile = cmp.Or(a.keyFile, env("WILCO_KEY_FILE"))
-	a.configFile = cmp.Or(a.configFile, env("WILCO_CONFIG"))
-	if a.home = cmp.Or(a.homeFlag, env("WILCO_HOME")); a.home == "" {
+// resolvePaths finds the directory, the key file and the configuration: from the
+// flags, or else the environment, or else the defaults.
+func (a *app) resolvePaths() (err error) {
+	a.keyFile = a.keyFileFlag.or(env("WILCO_KEY_FILE"))
+	a.configFile = a.configFlag.or(env("WILCO_CONFIG"))
+	a.home = cmp.Or(a.homeFlag, env("WILCO_HOME"))
+	if a.home == "" {
 		user, err := os.UserHomeDir()
 		if err != nil {
 			return usagef("%v; name the node's directory with --home or WILCO_HOME", err)

@@ -33,30 +33,30 @@ func (s *settings) addPools(cfg *node.Config) {
 	if cfg.Pools == nil {
 		cfg.Pools = map[string]node.Pool{}
 	}
-	for name, op := range s.Ops {
-		op.Pool = cmp.Or(op.Pool, name)
-		if server := op.Backend.mcp; server != nil {
-			server.Sessions, server.ClientRoots = op.Concurrency, op.ClientRoots
-			op.Concurrency = 0
+	for name, op := range s.ops {
+		op.pool = cmp.Or(op.pool, name)
+		if server := op.backend.mcp; server != nil {
+			server.Sessions, server.ClientRoots = op.concurrency, op.clientRoots
+			op.concurrency = 0
 		}
-		pool := cfg.Pools[op.Pool]
-		pool.Concurrency = cmp.Or(op.Concurrency, pool.Concurrency, op.Backend.concurrency)
-		cfg.Pools[op.Pool] = pool
+		pool := cfg.Pools[op.pool]
+		pool.Concurrency = cmp.Or(op.concurrency, pool.Concurrency, op.backend.concurrency)
+		cfg.Pools[op.pool] = pool
 	}
 }
 
 func (s *server) handleOps() error {
-	for name, op := range s.Ops {
-		handler, err := op.Backend.handler(s)
+	for name, op := range s.ops {
+		handler, err := op.backend.handler(s)
 		if err != nil {
 			return fmt.Errorf("operation %q: %w", name, err)
 		}
-		opts := []node.OpOption{node.InPool(op.Pool)}
-		if op.Idempotent {
+		opts := []node.OpOption{node.InPool(op.pool)}
+		if op.idempotent {
 			opts = append(opts, node.Idempotent())
 		}
-		if op.Timeout > 0 {
-			opts = append(opts, node.DefaultTimeout(op.Timeout))
+		if op.timeout > 0 {
+			opts = append(opts, node.DefaultTimeout(op.timeout))
 		}
 		s.node.Handle(name, handler, opts...)
 	}

@@ -67,7 +67,8 @@ its operations, and checks each reply. OP is really run, with random bytes.`,
 		ValidArgsFunction: a.completePeer,
 		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if b.peer = args[0]; len(args) > 1 {
+			b.peer = args[0]
+			if len(args) > 1 {
 				b.op = args[1]
 			}
 			return b.run(cmd.Context())
@@ -105,7 +106,8 @@ func (b *bencher) run(ctx context.Context) error {
 	var progress sync.WaitGroup
 	progress.Go(func() { b.showProgress(running, began) })
 	err = callers.Wait()
-	if progress.Wait(); err != nil && (ctx.Err() == nil || b.calls == 0) { // Ctrl-C still gets its figures
+	progress.Wait()
+	if err != nil && (ctx.Err() == nil || b.calls == 0) { // Ctrl-C still gets its figures
 		return err
 	}
 	return b.summarize(pong, time.Since(began))
@@ -123,7 +125,8 @@ func (b *bencher) keepCalling(ctx context.Context, n *node.Node, began time.Time
 			return errors.New("an echo differed from what was sent")
 		}
 		now := time.Since(began)
-		if b.record(now - last); now >= b.length {
+		b.record(now - last)
+		if now >= b.length {
 			return nil
 		}
 		last = now
@@ -133,7 +136,8 @@ func (b *bencher) keepCalling(ctx context.Context, n *node.Node, began time.Time
 func (b *bencher) record(took time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.calls++; b.calls <= maxBenchSamples {
+	b.calls++
+	if b.calls <= maxBenchSamples {
 		b.samples = append(b.samples, took)
 	} else if i := mathrand.N(b.calls); i < maxBenchSamples {
 		b.samples[i] = took

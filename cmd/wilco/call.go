@@ -49,5 +49,5 @@ func (a *app) call(ctx context.Context, q gateway.Request, w io.Writer, progress
 		return gateway.Info{}, q.Unsent(err)
 	}
 	defer c.close()
-	return c.Call(ctx, q, impatient{ctx, w}, progress)
+	return c.Call(ctx, q, interruptibleWriter{ctx, w}, progress)
 }

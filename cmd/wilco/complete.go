@@ -22,7 +22,7 @@ func addCompletion(root *cobra.Command) {
 
 // completePeer offers saved names for a command whose first argument is PEER.
 func (a *app) completePeer(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 || a.settle() != nil {
+	if len(args) > 0 || a.resolvePaths() != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	return slices.Sorted(maps.Keys(a.knownPeers())), cobra.ShellCompDirectiveNoFileComp
@@ -30,7 +30,7 @@ func (a *app) completePeer(_ *cobra.Command, args []string, _ string) ([]string,
 
 // completePeerOp is completePeer for PEER OP, which asks the peer for its operations.
 func (a *app) completePeerOp(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	if len(args) != 1 || a.settle() != nil {
+	if len(args) != 1 || a.resolvePaths() != nil {
 		return a.completePeer(cmd, args, typed)
 	}
 	var names []string

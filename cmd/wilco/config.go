@@ -5,12 +5,14 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/config"
 )
 
-// loadConfig reads --config or else, if it is there, the directory's wilco.toml, once.
+// loadConfig reads the file that --config names, or else the directory's wilco.toml
+// if there is one. Later calls return the same File.
 func (a *app) loadConfig() (*config.File, error) {
 	if a.config != nil {
 		return a.config, nil
@@ -34,28 +36,56 @@ func badConfig(err error) error {
 	return advise(usageError{err}, "Mend the configuration, and run the command again.")
 }
 
-// backendParsers are by the key of an operation's table, which is also its flag.
+// backendParsers maps each kind of backend to its parser. The kind is both a key in
+// an operation's table and the name of a flag.
 func backendParsers() map[string]func(string) (backend, error) {
 	return map[string]func(string) (backend, error){"exec": execBackend, "mcp": mcpBackend, "http": httpBackend}
 }
 
-// adopt takes from the file whatever no flag has said.
-func (s *settings) adopt(file *config.File) (err error) {
-	s.Ledger = cmp.Or(s.Ledger, file.Ledger)
-	s.Monitor.adopt(file.Monitor)
+// mergeOps adds the file's operations, with whatever no flag has said of them.
+func (s *settings) mergeOps(file *config.File) error {
 	for name, given := range file.Ops {
+		if s.ops[name] == nil && s.emptied[given.Backend] {
+			continue
+		}
 		op := s.op(name)
-		if op.Backend.handler == nil {
-			if op.Backend, err = backendParsers()[given.Backend](given.Target); err != nil {
+		if op.backend.handler == nil && !s.emptied[given.Backend] {
+			parsed, err := backendParsers()[given.Backend](given.Target)
+			if err != nil {
 				return badConfig(&config.Error{Place: given.Where, Problem: err.Error()})
 			}
+			op.backend = parsed
 		}
-		op.Idempotent, op.Pool = op.Idempotent || given.Idempotent, given.Pool
-		op.ClientRoots = op.ClientRoots || given.ClientRoots && op.Backend.mcp != nil
-		op.Timeout, op.Concurrency = cmp.Or(op.Timeout, given.Timeout), cmp.Or(op.Concurrency, given.Concurrency)
+		op.pool = given.Pool
+		if !s.emptied["idempotent"] {
+			op.idempotent = op.idempotent || given.Idempotent
+		}
+		if !s.emptied["client-roots"] && op.backend.mcp != nil {
+			op.clientRoots = op.clientRoots || given.ClientRoots
+		}
+		if !s.emptied["timeout"] {
+			op.timeout = cmp.Or(op.timeout, given.Timeout)
+		}
+		if !s.emptied["concurrency"] {
+			op.concurrency = cmp.Or(op.concurrency, given.Concurrency)
+		}
 	}
-	if err := file.CheckServed(func(op string) bool { return s.Ops[op] != nil }); err != nil {
+	// The file may name an operation of its own although a flag has discarded it.
+	known := func(op string) bool { return s.ops[op] != nil || file.Ops[op].Backend != "" }
+	if err := file.CheckServed(known); err != nil {
 		return badConfig(err)
 	}
 	return nil
+}
+
+// dropEmptiedGrants takes back what the file grants, after an empty --allow or --inspect.
+func (s *settings) dropEmptiedGrants(cfg *node.Config) {
+	if s.emptied["allow"] {
+		cfg.Allow = nil
+	}
+	if s.emptied["inspect"] {
+		for peer, ops := range cfg.Grants {
+			cfg.Grants[peer] = slices.DeleteFunc(ops, func(op string) bool { return op == node.OpInspect })
+		}
+	}
 }

@@ -71,11 +71,11 @@ func (a *app) checkKey(ctx context.Context, api *gateway.Client) error {
 	return err
 }
 
-// dialServing passes over the node that is serving if the command has --via or
-// --lan, which that node may lack.
+// dialServing connects to the node that is serving. A command with --via or --lan
+// does not use that node, whose own settings may differ.
 func (a *app) dialServing(ctx context.Context) (*gateway.Client, error) {
 	switch {
-	case !a.finding.given():
+	case !a.discovery.given():
 		return gateway.Dial(ctx, a.home)
 	case env("WILCO_CONTEXT") != "":
 		return nil, usagef("inside an --exec command, calls go through the serving node; give that --via or --lan, or call ID@RELAY@host:port")
@@ -96,7 +96,7 @@ func (a *app) startShortLived(ctx context.Context) (*instance, error) {
 		return nil, err
 	}
 	cfg.CallOnly, cfg.Listen, cfg.Announce, cfg.Connect, cfg.Relay = true, nil, nil, nil, false
-	if err := a.applyFinding(&cfg); err != nil {
+	if err := a.applyDiscovery(&cfg); err != nil {
 		return nil, err
 	}
 	in, err := a.open(cfg)

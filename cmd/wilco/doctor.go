@@ -21,7 +21,7 @@ import (
 // doctor is one run of wilco doctor.
 type doctor struct {
 	*app
-	listen   []string
+	listen   override[[]string]
 	cfg      node.Config
 	asJSON   bool
 	findings []diagnosis
@@ -45,22 +45,28 @@ peer, or to each member of that group. It changes nothing. The exit status is 1 
 		Example:           "  wilco doctor\n  wilco doctor 12D3KooW…@10.0.0.7:4710\n  wilco doctor research --via 12D3KooW…@relay.example.org",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
-		RunE:              func(cmd *cobra.Command, args []string) error { return d.run(cmd.Context(), args) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := fillOneFromEnv(cmd.Flag("listen")); err != nil {
+				return err
+			}
+			return d.run(cmd.Context(), args)
+		},
 	}
-	cmd.Flags().Var(words(&d.listen), "listen", "check that `HOST:PORT` is free (default :4710, or with PEER none)")
+	cmd.Flags().Var(listFlag(&d.listen), "listen", "check that `HOST:PORT` is free (default :4710, or with PEER none)")
 	cmd.Flags().BoolVar(&d.asJSON, "json", false, "print JSON")
 	return cmd
 }
 
 func (d *doctor) run(ctx context.Context, peers []string) (err error) {
-	if d.cfg, err = d.nodeConfig(slog.LevelError); err != nil {
+	d.cfg, err = d.nodeConfig(slog.LevelError)
+	if err != nil {
 		return err
 	}
-	if err := d.applyFinding(&d.cfg); err != nil {
+	if err := d.applyDiscovery(&d.cfg); err != nil {
 		return err
 	}
-	if len(peers) > 0 {
-		peers = flagOr(d.membersOf(peers[0]), peers)
+	if len(peers) > 0 && len(d.membersOf(peers[0])) > 0 {
+		peers = d.membersOf(peers[0])
 	}
 	sound := d.checkKey()
 	d.checkPort(ctx, len(peers) == 0)
@@ -88,7 +94,7 @@ func (d *doctor) okf(format string, args ...any) {
 	d.printFinding("ok", fmt.Sprintf(format, args...), "")
 }
 
-// note is worth knowing, and problem keeps something from working.
+// note reports something that is worth knowing, and problem something that does not work.
 func (d *doctor) note(what, advice string) { d.printFinding("note", what, advice) }
 
 func (d *doctor) problem(what, advice string) {
@@ -140,9 +146,9 @@ func (d *doctor) checkPort(ctx context.Context, byDefault bool) {
 		}
 		return
 	}
-	listen := flagOr(d.listen, flagOr(strings.Fields(env(envName("listen"))), d.cfg.Listen))
-	if byDefault {
-		listen = flagOr(listen, []string{":" + strconv.Itoa(protocol.DefaultPort)})
+	listen := d.listen.or(d.cfg.Listen)
+	if byDefault && len(listen) == 0 {
+		listen = []string{":" + strconv.Itoa(protocol.DefaultPort)}
 	}
 	for _, addr := range listen {
 		if err := transport.TryListen(ctx, []string{addr}); err != nil {

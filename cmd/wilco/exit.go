@@ -75,16 +75,13 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 		}
 	}
 	if status == exitUsage {
-		advice = fmt.Sprintf("See %s --help.", cmd.CommandPath())
+		advice = helpAdvice(cmd)
 	}
 	if own, ok := errors.AsType[advised](err); ok {
 		advice = own.advice
 	}
 	if _, called := errors.AsType[*node.Error](err); !called {
-		mistake, suggestions, _ := strings.Cut(text, "Did you mean this?")        // cobra's words
-		if text = strings.Join(strings.Fields(mistake), " "); suggestions != "" { // joined errors have lines
-			advice = "Did you mean " + strings.Join(strings.Fields(suggestions), " or ") + "?\n" + advice
-		}
+		text = strings.Join(strings.Fields(text), " ") // Joined errors have several lines.
 	}
 	a.notef("wilco: %s", text)
 	for line := range strings.Lines(advice) {
@@ -92,6 +89,8 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 	}
 	return status
 }
+
+func helpAdvice(cmd *cobra.Command) string { return "See " + cmd.CommandPath() + " --help." }
 
 // plainError is the failure of a command that makes no call, and so has no ran.
 type plainError struct{ cause *node.Error }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/wilco-p2p/wilco/internal/timespan"
 	"github.com/wilco-p2p/wilco/node"
@@ -57,7 +56,7 @@ func (d duration) String() string {
 	return d.to.String()
 }
 
-// each is a flag that may be given many times.
+// each is a flag that calls a function with each of its arguments.
 type each func(string) error
 
 func (e each) Type() string          { return "list" }
@@ -87,39 +86,6 @@ func perOp(set func(op, value string) error) each {
 		}
 		return set(op, value)
 	}
-}
-
-// fillFromEnv gives each flag that was not set the value of its variable, as
-// WILCO_LISTEN for --listen. A flag that may be repeated takes one value a line.
-func fillFromEnv(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		name := envName(f.Name)
-		if f.Changed || f.Name == "help" {
-			return
-		}
-		for line := range strings.Lines(env(name)) {
-			if line = strings.TrimSpace(line); line == "" {
-				continue
-			}
-			if bad := f.Value.Set(line); bad != nil {
-				err = errors.Join(err, usagef("%s: %v", name, bad))
-			}
-			f.Changed = true
-		}
-	})
-	return err
-}
-
-func envName(flag string) string {
-	return "WILCO_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
-}
-
-// flagOr is a list from a flag, or else the one from the file.
-func flagOr(flag, file []string) []string {
-	if len(flag) > 0 {
-		return flag
-	}
-	return file
 }
 
 // oneOrMore is arguments for a command that requires one, and takes any number.

@@ -116,7 +116,7 @@ func (a *app) serveUntilDone(ctx context.Context, l net.Listener, h http.Handler
 		return err
 	case <-ctx.Done():
 	}
-	linger, cancel := context.WithTimeout(insisted(ctx), apiLinger)
+	linger, cancel := context.WithTimeout(untilSecondSignal(ctx), apiLinger)
 	defer cancel()
 	_ = server.Shutdown(linger) // Close ends what is left
 	return nil

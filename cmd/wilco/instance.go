@@ -29,7 +29,8 @@ func (a *app) open(cfg node.Config) (*instance, error) {
 		return nil, err
 	}
 	in := &instance{node: n, log: cfg.Logger}
-	if in.monitor, err = monitor.New(n, monitor.Config{Metrics: a.metricsAt, Logger: cfg.Logger, Dir: cfg.Dir}); err != nil {
+	in.monitor, err = monitor.New(n, monitor.Config{Metrics: a.metricsAt, Logger: cfg.Logger, Dir: cfg.Dir})
+	if err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
 	in.onClose(in.monitor.Close)

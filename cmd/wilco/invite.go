@@ -23,7 +23,8 @@ func (a *app) inviteCommand() *cobra.Command {
 that you name or else those that are served now. Whoever has it can use it, so pass it on privately.`,
 		Example: "  wilco invite\n  wilco invite search --name planner --expires 24h",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if inv.Ops, err = opsOf(args); err != nil {
+			inv.Ops, err = opsOf(args)
+			if err != nil {
 				return err
 			}
 			if withdraw && len(args) > 0 {

@@ -27,7 +27,8 @@ func (a *app) joinCommand() *cobra.Command {
 		// A ticket that was pasted with spaces in it arrives as several arguments.
 		Args: oneOrMore,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if j.Ticket = strings.Join(args, ""); j.Ticket == "-" {
+			j.Ticket = strings.Join(args, "")
+			if j.Ticket == "-" {
 				text, err := a.readStdin(cmd.Context(), "ticket", maxTicketInput)
 				if err != nil {
 					return err

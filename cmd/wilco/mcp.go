@@ -31,7 +31,7 @@ an MCP client. Each run has a server process of its own on the peer, which ends 
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			return a.withClient(ctx, anyNode, func(c *client) error {
-				err := mcp.Connect(ctx, c.Client, args[0], args[1], a.stdin, impatient{ctx, a.stdout})
+				err := mcp.Connect(ctx, c.Client, args[0], args[1], a.stdin, interruptibleWriter{ctx, a.stdout})
 				switch status := statusOf(err); {
 				case ctx.Err() != nil: // A signal is one of the ways in which a client closes.
 					return nil

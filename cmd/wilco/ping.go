@@ -83,7 +83,8 @@ func (p *pinger) run(ctx context.Context, c *client) error {
 
 func (p *pinger) record(pong gateway.Pong, failure error) error {
 	s := &p.summary
-	if s.Sent++; s.Sent == 1 && !p.asJSON {
+	s.Sent++
+	if s.Sent == 1 && !p.asJSON {
 		p.printf("PING %s", p.peer)
 	}
 	if failure != nil {
@@ -98,13 +99,14 @@ func (p *pinger) record(pong gateway.Pong, failure error) error {
 	if p.asJSON {
 		return p.printJSON(map[string]any{"seq": s.Sent, "pong": pong})
 	}
-	p.printf("pong from %s: seq=%d time=%.3f ms %s", pong.Addr, s.Sent, pong.RTT, standing(pong))
+	p.printf("pong from %s: seq=%d time=%.3f ms %s", pong.Addr, s.Sent, pong.RTT, pongStatus(pong))
 	return nil
 }
 
 func (p *pinger) add(rtt float64) {
 	s := &p.summary
-	if s.Received++; s.Received == 1 {
+	s.Received++
+	if s.Received == 1 {
 		s.Min = rtt
 	}
 	p.sum, p.squares = p.sum+rtt, p.squares+rtt*rtt
@@ -112,7 +114,7 @@ func (p *pinger) add(rtt float64) {
 	s.Mdev = math.Sqrt(max(p.squares/float64(s.Received)-s.Avg*s.Avg, 0))
 }
 
-func standing(pong gateway.Pong) string {
+func pongStatus(pong gateway.Pong) string {
 	trust := "does not trust us"
 	if pong.Trusted {
 		trust = "trusts us"

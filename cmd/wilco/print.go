@@ -41,10 +41,10 @@ func (a *app) printResult(asJSON bool, v any, format string, args ...any) error 
 
 // commandLine is a wilco command for this node, as one would type it.
 func (a *app) commandLine(command string, args ...string) string {
-	if a.configFile != "" && a.configFile != env("WILCO_CONFIG") {
+	if a.configFlag.set && a.configFile != env("WILCO_CONFIG") {
 		args = slices.Concat([]string{"--config", a.configFile}, args)
 	}
-	if a.keyFile != "" && a.keyFile != env("WILCO_KEY_FILE") {
+	if a.keyFileFlag.set && a.keyFile != env("WILCO_KEY_FILE") {
 		args = slices.Concat([]string{"--key-file", a.keyFile}, args)
 	}
 	if a.homeFlag != "" {

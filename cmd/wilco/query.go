@@ -53,7 +53,8 @@ func (a *app) ask(ctx context.Context, f *queryFlags, args []string, ask questio
 			if s, err = ask(c.Client, ctx, peek); err != nil || !underWay(&s) && !s.Asking {
 				return err
 			}
-			if answered = true; s.Direction == node.Outboxed {
+			answered = true
+			if s.Direction == node.Outboxed {
 				a.noteIfNotServing(c)
 			}
 		}

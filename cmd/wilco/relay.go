@@ -8,7 +8,7 @@ import (
 
 func (a *app) relayCommand() *cobra.Command {
 	s := &server{app: a}
-	s.Network.Relay = true
+	s.network.relay = overrideWith(true)
 	cmd := &cobra.Command{
 		Use:   "relay",
 		Short: "Run a meeting point for peers that cannot dial each other",
@@ -24,9 +24,9 @@ Each flag may instead be set in the environment, as WILCO_LISTEN for --listen.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	s.addListenFlag(flags)
-	flags.Var(words(&s.Allow), "allow", "let `PEER` use the relay")
-	flags.BoolVar(&s.Invite, "invite", false, "print a ticket with which one peer can join, and use the relay")
-	s.Network.addAnnounceFlag(flags)
+	s.addAdditive(flags, words(&s.allow), "allow", "let `PEER` use the relay")
+	addBoolFlag(flags, &s.printTicket, "invite", "print a ticket with which one peer can join, and use the relay")
+	s.network.addAnnounceFlag(flags)
 	return cmd
 }
 
@@ -35,7 +35,7 @@ func (s *server) greetAsRelay(addrs []string) {
 	if addrs = slices.DeleteFunc(slices.Clone(addrs), isRelayed); len(addrs) > 0 {
 		s.printf("relaying; its peers add: --via %s", shellQuote(farthest(addrs)))
 	}
-	if !s.Invite && !s.allowsAnyone() {
+	if !s.printTicket.value && !s.allowsAnyone() {
 		s.notef("wilco: warning: nobody is allowed to use this relay; add --allow with what wilco id prints for each peer")
 	}
 }

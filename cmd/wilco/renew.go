@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -13,7 +12,7 @@ import (
 )
 
 func (a *app) renewCommand() *cobra.Command {
-	var where string
+	var where override[string]
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "renew",
@@ -28,11 +27,14 @@ With a PostgreSQL URL only that ledger is renewed. Its replicas take up the new 
 		Example: "  wilco renew --home b\n  WILCO_LEDGER=postgres://… wilco renew",
 		Args:    arguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := fillOneFromEnv(cmd.Flag("ledger")); err != nil {
+				return err
+			}
 			file, err := a.loadConfig()
 			if err != nil {
 				return err
 			}
-			id, err := a.renew(cmd.Context(), cmp.Or(where, env(envName("ledger")), file.Ledger))
+			id, err := a.renew(cmd.Context(), where.or(file.Ledger))
 			if err != nil {
 				return err
 			}
@@ -42,7 +44,7 @@ With a PostgreSQL URL only that ledger is renewed. Its replicas take up the new 
 			return a.printResult(asJSON, map[string]any{"ledger": id}, "the ledger's ID is now %v", id)
 		},
 	}
-	cmd.Flags().StringVar(&where, "ledger", "", "`WHERE` it is: disk or postgres://… (default as for wilco serve)")
+	cmd.Flags().Var(textFlag(&where), "ledger", "`WHERE` it is: disk or postgres://… (default as for wilco serve)")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return cmd
 }

@@ -51,14 +51,14 @@ func (a *app) printReply(f replyFlags, fetch fetchReply) error {
 	return err
 }
 
-// impatient gives up on a write that is still blocked a moment after ctx has
+// interruptibleWriter gives up on a write that is still blocked a moment after ctx has
 // ended, so that Ctrl-C works while a pager is not reading.
-type impatient struct {
+type interruptibleWriter struct {
 	ctx context.Context
 	w   io.Writer
 }
 
-func (i impatient) Write(p []byte) (int, error) {
+func (i interruptibleWriter) Write(p []byte) (int, error) {
 	written := make(chan error, 1)
 	go func() {
 		_, err := i.w.Write(p)
@@ -125,7 +125,8 @@ type boundedBuffer struct {
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.over = len(b.bytes)+len(p) > b.limit; b.over {
+	b.over = len(b.bytes)+len(p) > b.limit
+	if b.over {
 		return 0, io.ErrShortWrite
 	}
 	b.bytes = append(b.bytes, p...)

@@ -44,7 +44,9 @@ func (a *app) request(cmd *cobra.Command, f *requestFlags, args []string) (q gat
 	}
 	q.Body = []byte(args[2])
 	if args[2] == "-" {
-		if q.Body, err = a.readStdin(cmd.Context(), "body", a.maxBody()); err != nil {
+		body, err := a.readStdin(cmd.Context(), "body", a.maxBody())
+		q.Body = body
+		if err != nil {
 			return q, q.Unsent(err)
 		}
 	}

@@ -64,7 +64,8 @@ On the sender, retry or dismiss a send that failed. A TEXT of - is read from std
 }
 
 func (a *app) readResolution(ctx context.Context, r *node.Resolution, args []string) (err error) {
-	if r.ID, err = parseID(args[0]); err != nil || len(args) == 1 {
+	r.ID, err = parseID(args[0])
+	if err != nil || len(args) == 1 {
 		return err
 	}
 	text := []byte(args[1])

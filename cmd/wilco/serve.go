@@ -24,6 +24,8 @@ type server struct {
 
 	flags *pflag.FlagSet
 	cfg   node.Config
+	// ledgerAt is where the ledger is, by the flag or the file.
+	ledgerAt string
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -69,29 +71,32 @@ func (s *server) run(ctx context.Context) (err error) {
 		return err
 	}
 	<-ctx.Done()
-	return s.drain(insisted(ctx))
+	return s.drain(untilSecondSignal(ctx))
 }
 
-// configure turns the settings into the node's Config.
+// configure lays the flags and their variables over the file.
 func (s *server) configure() (err error) {
-	if s.cfg, err = s.nodeConfig(slog.LevelInfo); err != nil {
+	s.cfg, err = s.nodeConfig(slog.LevelInfo)
+	if err != nil {
 		return err
 	}
 	file, err := s.loadConfig()
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(s.adopt(file), s.check()); err != nil {
+	if err := cmp.Or(s.mergeOps(file), s.check()); err != nil {
 		return err
 	}
-	s.cfg.Listen = flagOr(s.Listen, s.cfg.Listen)
-	s.Network.apply(&s.cfg)
-	if s.cfg.Relay && len(s.Ops) == 0 {
-		s.Ledger = cmp.Or(s.Ledger, "memory") // it has no requests to remember
-	}
-	s.cfg.DrainTimeout = cmp.Or(s.DrainTimeout, s.cfg.DrainTimeout)
+	s.cfg.Listen = s.listen.or(s.cfg.Listen)
+	s.cfg.DrainTimeout = s.drainTimeout.or(s.cfg.DrainTimeout)
+	s.network.apply(&s.cfg)
+	s.dropEmptiedGrants(&s.cfg)
 	s.addPools(&s.cfg)
-	return s.configureMonitor()
+	s.ledgerAt = s.ledger.or(file.Ledger)
+	if s.cfg.Relay && len(s.ops) == 0 {
+		s.ledgerAt = cmp.Or(s.ledgerAt, "memory") // it has no requests to remember
+	}
+	return s.configureMonitor(file.Monitor)
 }
 
 // hold opens the ledger and the node, which takes the directory.
@@ -99,7 +104,8 @@ func (s *server) hold(ctx context.Context) (err error) {
 	if err := s.checkNotServing(ctx, "Stop the node, or give this one another --home."); err != nil {
 		return err
 	}
-	if s.cfg.Ledger, err = openLedger(ctx, s.Ledger, &s.cfg); err != nil {
+	s.cfg.Ledger, err = openLedger(ctx, s.ledgerAt, &s.cfg)
+	if err != nil {
 		return err
 	}
 	s.instance, err = s.open(s.cfg)
@@ -112,7 +118,7 @@ func (s *server) hold(ctx context.Context) (err error) {
 // start opens the API's sockets first, so that a handler that calls out finds
 // them, and answers on them last, when there is a node to call with.
 func (s *server) start(ctx context.Context) error {
-	for _, peer := range s.Allow {
+	for _, peer := range s.allow {
 		if err := s.node.Allow(peer); err != nil {
 			return usagef("--allow: %v", err)
 		}

@@ -34,14 +34,14 @@ func (s *server) listenAPI() (serve func(), err error) {
 		return nil, err
 	}
 	serveSocket := s.serveHTTP(socket, s.api)
-	if s.API == "" {
+	if s.apiAddr == "" {
 		return serveSocket, nil
 	}
 	token, source, err := s.apiToken()
 	if err != nil {
 		return nil, err
 	}
-	tcp, err := net.Listen("tcp", strings.TrimSpace(s.API))
+	tcp, err := net.Listen("tcp", strings.TrimSpace(s.apiAddr))
 	if err != nil {
 		return nil, advise(fmt.Errorf("--api: %w", err), "Give it a free HOST:PORT, such as 127.0.0.1:4711.")
 	}

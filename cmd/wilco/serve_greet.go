@@ -10,7 +10,7 @@ import (
 
 // greet says where the node listens, and how to call it.
 func (s *server) greet() error {
-	addrs, ops := s.node.Addrs(), slices.Sorted(maps.Keys(s.Ops))
+	addrs, ops := s.node.Addrs(), slices.Sorted(maps.Keys(s.ops))
 	for _, addr := range addrs {
 		if isRelayed(addr) {
 			s.printf("behind a relay at %s", addr)
@@ -28,12 +28,12 @@ func (s *server) greet() error {
 		s.printf("metrics at %s", url)
 	}
 	for _, name := range ops {
-		s.printf("serving %s (%s)", name, s.Ops[name].Backend.kind)
+		s.printf("serving %s (%s)", name, s.ops[name].backend.kind)
 	}
 	if len(ops) > 0 && len(addrs) > 0 {
 		s.printf("try: wilco call %s %s hello", shellQuote(farthest(addrs)), ops[0])
 	}
-	if s.Invite {
+	if s.printTicket.value {
 		if err := s.printInvite(); err != nil {
 			return err
 		}

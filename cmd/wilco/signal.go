@@ -14,8 +14,8 @@ var errSignalled = errors.New("the caller was interrupted")
 type secondSignal struct{}
 
 // untilSignal returns the context of the whole process, which ends at the first
-// Ctrl-C or SIGTERM. A command then winds down, until the context from insisted
-// ends at the second. The third ends the process.
+// Ctrl-C or SIGTERM. A command then winds down in the context from
+// untilSecondSignal. The third signal ends the process.
 func untilSignal(parent context.Context) context.Context {
 	second, endSecond := context.WithCancelCause(parent)
 	first, endFirst := context.WithCancelCause(context.WithValue(second, secondSignal{}, second))
@@ -36,8 +36,8 @@ func untilSignal(parent context.Context) context.Context {
 	return first
 }
 
-// insisted is the context in which to wind down once ctx has ended.
-func insisted(ctx context.Context) context.Context {
+// untilSecondSignal returns the context in which to wind down once ctx has ended.
+func untilSecondSignal(ctx context.Context) context.Context {
 	if second, ok := ctx.Value(secondSignal{}).(context.Context); ok {
 		return second
 	}

@@ -77,7 +77,8 @@ func TestConnectFollowsADNSNameOverIPv6(t *testing.T) {
 	for i, ip := range []string{"2001:db8::2", "2001:db8::3"} {
 		place(hub, ip)
 		spoke.check(os.WriteFile(hosts, []byte(ip+" hub.example\n"), 0o600))
-		if spoke.hosts = hosts; i == 0 {
+		spoke.hosts = hosts
+		if i == 0 {
 			spoke.serve("--connect", hub.id+"@hub.example", "--allow", hub.id)
 		}
 		hub.check(os.RemoveAll(filepath.Join(hub.dir, "addresses"))) // It waits to be dialled.

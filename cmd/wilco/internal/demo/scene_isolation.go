@@ -69,7 +69,8 @@ type flaky struct {
 }
 
 func (f *flaky) handle(context.Context, *node.Request) ([]byte, error) {
-	if f.executions.Add(1); f.broken.Load() {
+	f.executions.Add(1)
+	if f.broken.Load() {
 		return nil, errors.New("the model is down")
 	}
 	return []byte("sunny"), nil

@@ -56,7 +56,8 @@ func (s *stage) set(ctx context.Context) error {
 		}
 	}
 	var err error
-	if s.wire, err = startProxy(s.research.hostPort()); err == nil {
+	s.wire, err = startProxy(s.research.hostPort())
+	if err == nil {
 		s.research.addr = fmt.Sprintf("/ip4/127.0.0.1/udp/%d/quic-v1/p2p/%s", s.wire.port(), s.research.ID())
 	}
 	return err
@@ -78,7 +79,8 @@ func (s *stage) strike() error {
 // start runs a new node in the agent's directory, on a new port: another program
 // may have the last one by now. handle registers what it serves from its first moment.
 func (a *agent) start(ctx context.Context, handle func()) (err error) {
-	if a.Node, err = node.New(a.cfg); err != nil {
+	a.Node, err = node.New(a.cfg)
+	if err != nil {
 		return err
 	}
 	handle()
