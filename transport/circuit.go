@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/libp2p/go-libp2p/core/network"
@@ -44,9 +43,9 @@ func (h *Host) dialCircuit(ctx context.Context, relay Address, id PeerID) (conn,
 	if err != nil {
 		return nil, err
 	}
-	f, done := l.exchange(ctx)
-	defer done()
-	dialler, err := client.New(f, h.tcp.upgrader)
+	request := l.newHopRequest(ctx)
+	defer request.close()
+	dialler, err := client.New(request.facade, h.tcp.upgrader)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +53,7 @@ func (h *Host) dialCircuit(ctx context.Context, relay Address, id PeerID) (conn,
 	begun = time.Now()
 	c, err := dialler.Dial(ctx, addr, id)
 	if err != nil {
-		return nil, l.refusal(ctx, err)
+		return nil, request.explain(err)
 	}
 	return &circuit{upgraded{c, time.Since(begun) / circuitTrips}, l}, nil
 }
@@ -63,18 +62,17 @@ func (h *Host) dialCircuit(ctx context.Context, relay Address, id PeerID) (conn,
 func (l *Link) reserve() error {
 	ctx, cancel := context.WithTimeout(l.host.ctx, max(acceptTimeout, l.DeadAfter()))
 	defer cancel()
-	f, done := l.exchange(ctx)
-	defer done()
-	if _, err := client.Reserve(ctx, f, peer.AddrInfo{ID: l.peer}); err != nil {
-		return l.refusal(ctx, err)
+	request := l.newHopRequest(ctx)
+	defer request.close()
+	if _, err := client.Reserve(ctx, request.facade, peer.AddrInfo{ID: l.peer}); err != nil {
+		return request.explain(err)
 	}
 	return nil
 }
 
-// refusal words the failure of an exchange with the relay at the other end of l.
-func (l *Link) refusal(ctx context.Context, err error) error {
-	// libp2p gives the relay's status only as text.
-	says := func(status pb.Status) bool { return strings.Contains(err.Error(), status.String()) }
+// explain turns libp2p's error for a failed request into one of ours, where it can.
+func (r *hopRequest) explain(err error) error {
+	l, ctx := r.link, r.ctx
 	switch {
 	case l.Err() != nil:
 		return fmt.Errorf("%w: %s", ErrRelayDown, l.Err().Error())
@@ -84,9 +82,9 @@ func (l *Link) refusal(ctx context.Context, err error) error {
 		return ErrNoRelay
 	case !l.Hello().Trusted:
 		return ErrRelayRefused
-	case says(pb.Status_PERMISSION_DENIED):
+	case r.status == pb.Status_PERMISSION_DENIED:
 		return fmt.Errorf("%w, which has not allowed it", ErrNotAtRelay)
-	case says(pb.Status_NO_RESERVATION), says(pb.Status_CONNECTION_FAILED):
+	case r.status == pb.Status_NO_RESERVATION, r.status == pb.Status_CONNECTION_FAILED:
 		return ErrNotAtRelay
 	}
 	return err

@@ -16,14 +16,14 @@ import (
 	mss "github.com/multiformats/go-multistream"
 )
 
-// facade is the libp2p host that one of libp2p's services runs on. Those keep
-// their state by peer, and several processes may share a peer's identity, so most
-// get a facade with a single link, and last for a single exchange.
+// facade is the libp2p host on which one of libp2p's services runs. A service keeps
+// its state by peer, but several processes may share a peer's identity. So most
+// services get a facade that has a single link, and lasts for a single exchange.
 //
-// It has the methods that the relay, its client, the hole puncher and mDNS call.
-// The embedded interfaces are nil, so tests show if a new libp2p calls another.
+// This file has the methods that the relay, its client, the hole puncher and mDNS
+// call, and facade_unused.go has the rest. None is inherited from a nil interface,
+// so a libp2p that adds a method fails to compile, rather than panicking.
 type facade struct {
-	host.Host
 	identity *Identity
 	open     func(ctx context.Context, to PeerID, protocol string) (network.Stream, error)
 	connect  func(ctx context.Context, at []endpoint) error
@@ -31,6 +31,8 @@ type facade struct {
 	// handler receives the service's stream handler, once it has started.
 	handler chan network.StreamHandler
 }
+
+var _ host.Host = (*facade)(nil)
 
 func (h *Host) facade() *facade {
 	return &facade{identity: h.config.Identity, handler: make(chan network.StreamHandler, 1)}
@@ -45,24 +47,6 @@ func (l *Link) facade() *facade {
 	return f
 }
 
-// exchange is a facade whose streams are reset if ctx ends before done is called,
-// for services that would otherwise wait a minute. The link is held meanwhile.
-func (l *Link) exchange(ctx context.Context) (f *facade, done func()) {
-	f, stop := l.host.facade(), func() bool { return false }
-	f.open = func(_ context.Context, _ PeerID, protocol string) (network.Stream, error) {
-		s, err := l.openFor(ctx, protocol)
-		if err == nil {
-			stop = context.AfterFunc(ctx, func() { _ = s.Reset() })
-		}
-		return s, err
-	}
-	l.Hold()
-	return f, func() {
-		stop()
-		l.Release()
-	}
-}
-
 // openFor opens a stream for one of libp2p's protocols.
 func (l *Link) openFor(ctx context.Context, protocol string) (network.Stream, error) {
 	s, err := l.conn.OpenStream(ctx)
@@ -74,7 +58,7 @@ func (l *Link) openFor(ctx context.Context, protocol string) (network.Stream, er
 
 func (f *facade) ID() peer.ID                                        { return f.identity.id }
 func (f *facade) Addrs() []ma.Multiaddr                              { return f.listens }
-func (f *facade) Network() network.Network                           { return facadeNetwork{listens: f.listens} }
+func (f *facade) Network() network.Network                           { return facadeNetwork{f} }
 func (f *facade) Peerstore() peerstore.Peerstore                     { return facadeStore{key: f.identity.key} }
 func (f *facade) ConnManager() connmgr.ConnManager                   { return connmgr.NullConnMgr{} }
 func (f *facade) SetStreamHandler(_ p2p.ID, h network.StreamHandler) { f.handler <- h }
@@ -90,31 +74,23 @@ func (f *facade) Connect(ctx context.Context, to peer.AddrInfo) error {
 
 // facadeNetwork reports no connections: links decide when to punch, and a relay's
 // reservation simply outlasts the link that made it.
-type facadeNetwork struct {
-	network.Network
-	listens []ma.Multiaddr
-}
+type facadeNetwork struct{ host *facade }
 
 func (facadeNetwork) Notify(network.Notifiee)                             {}
 func (facadeNetwork) StopNotify(network.Notifiee)                         {}
 func (facadeNetwork) ConnsToPeer(peer.ID) []network.Conn                  { return nil }
 func (facadeNetwork) ResourceManager() network.ResourceManager            { return new(budgets) }
-func (n facadeNetwork) InterfaceListenAddresses() ([]ma.Multiaddr, error) { return n.listens, nil }
+func (n facadeNetwork) InterfaceListenAddresses() ([]ma.Multiaddr, error) { return n.host.listens, nil }
 
-// facadeStore keeps no addresses, which are the book's business.
-type facadeStore struct {
-	peerstore.Peerstore
-	key crypto.PrivKey
-}
+// facadeStore keeps no addresses, because the address book does that.
+type facadeStore struct{ key crypto.PrivKey }
 
 func (s facadeStore) PrivKey(peer.ID) crypto.PrivKey                { return s.key }
 func (facadeStore) Addrs(peer.ID) []ma.Multiaddr                    { return nil }
 func (facadeStore) AddAddrs(peer.ID, []ma.Multiaddr, time.Duration) {}
 
-type facadeConn struct {
-	network.Conn
-	link *Link
-}
+// facadeConn describes a link to a service.
+type facadeConn struct{ link *Link }
 
 func (c facadeConn) RemotePeer() peer.ID           { return c.link.peer }
 func (c facadeConn) LocalMultiaddr() ma.Multiaddr  { return c.link.conn.LocalMultiaddr() }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/libp2p/go-libp2p/core/network"
 	"github.com/libp2p/go-libp2p/p2p/protocol/holepunch"
-	"github.com/libp2p/go-libp2p/p2p/protocol/identify"
 	ma "github.com/multiformats/go-multiaddr"
 )
 
@@ -62,8 +61,7 @@ func (l *Link) withPuncher(use func(*holepunch.Service, network.StreamHandler) e
 	}
 	f := l.facade()
 	f.connect = l.punchAt
-	var unused struct{ identify.IDService } // It is only asked about connections that the facade reports.
-	puncher, err := holepunch.NewService(f, unused, func() []ma.Multiaddr { return slices.Clone(ours) },
+	puncher, err := holepunch.NewService(f, noIdentify{}, func() []ma.Multiaddr { return slices.Clone(ours) },
 		holepunch.DirectDialTimeout(max(punchTimeout, 3*l.RTT())))
 	if err != nil {
 		return err

@@ -2,10 +2,13 @@ package transport
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/libp2p/go-libp2p/p2p/protocol/circuitv2/pb"
 
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport/sim"
@@ -179,6 +182,18 @@ func TestRelaySaysWhyItGivesNoCircuit(t *testing.T) {
 		wantError(w, why(b.ID(), relay.address()), ErrRelayRefused)
 		relay.kill()
 		wantError(w, why(b.ID(), relay.address()), ErrRelayDown)
+	})
+}
+
+func TestRelayRefusalIsToldByItsStatusAndNotByItsText(t *testing.T) {
+	simulate(t, func(w world) {
+		relay, a, _ := w.apart()
+		request := a.linkTo(relay).newHopRequest(w.Context())
+		defer request.close()
+		err := errors.New("NO_RESERVATION")
+		wantError(w, request.explain(err), err)
+		request.status = pb.Status_PERMISSION_DENIED
+		wantError(w, request.explain(err), ErrNotAtRelay, "has not allowed it")
 	})
 }
 
