@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func gatheredPipe() (*gatherer, net.Conn) {
@@ -47,4 +48,30 @@ func TestGathererHoldsLittleAndReportsAFailedWrite(t *testing.T) {
 			t.Errorf("it took %d bytes that nobody read", total)
 		}
 	})
+}
+
+func TestCloseDeliversWhatWasGathered(t *testing.T) {
+	for name, beforeClose := range map[string]func(*gatherer){
+		"plainly":              func(*gatherer) {},
+		"as crypto/tls closes": func(g *gatherer) { _ = g.SetWriteDeadline(time.Now()) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g, far := gatheredPipe()
+				want, got := pattern(3*tlsRecord), make([]byte, 100)
+				must(g.Write(want[:tlsRecord]))
+				must(io.ReadFull(far, got)) // So one batch is part written, and another waits.
+				must(g.Write(want[tlsRecord:]))
+				beforeClose(g)
+				synctest.Wait()
+				go g.Close()
+				synctest.Wait()
+				if got = append(got, must(io.ReadAll(far))...); !bytes.Equal(got, want) {
+					t.Errorf("%d bytes of %d arrived, or they differ", len(got), len(want))
+				}
+				_, err := g.Write(want)
+				wantError(t, err, net.ErrClosed)
+			})
+		})
+	}
 }

@@ -83,8 +83,9 @@ const (
 	maxLanes      = 16
 	laneIdle      = 5 * time.Second
 
-	tlsRecord   = 16 << 10
-	maxGathered = 256 << 10 // of records, for one write to TCP
+	tlsRecord    = 16 << 10
+	maxGathered  = 256 << 10              // of records, for one write to TCP
+	gatherLinger = 250 * time.Millisecond // for the socket to take them, when it is closed
 
 	readBuffer = 16 << 10
 	// A body gets firstAllocation bytes on trust, and after that at most

@@ -29,7 +29,7 @@ func (system) ListenUDP(local netip.AddrPort) (net.PacketConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return offload(c), nil
+	return withGRO(c), nil
 }
 
 func (system) ListenTCP(local netip.AddrPort) (net.Listener, error) {
