@@ -46,9 +46,7 @@ func openPebble(d *DB, fresh bool) (db *pebble.DB, err error) {
 		},
 	}
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10) // the other levels inherit it
-	// The default scheduler wakes ten times a second, to see whether more
-	// compactions may now run at once. Here the answer is always one.
-	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	o.Experimental.CompactionScheduler = new(serialScheduler)
 
 	// Pebble panics over some kinds of damage.
 	defer func() {
