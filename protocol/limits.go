@@ -28,6 +28,9 @@ const (
 	// Window is the credit of a streamed reply: a handler waits while this
 	// much of its output is unacknowledged.
 	Window = 2 << 20
+	// AckCaughtUp is how much output is worth an ACK once a caller has read all
+	// that has arrived (S4).
+	AckCaughtUp = MaxSmallBody / 2
 	// ChunkOverhead is what a chunk costs on top of its length, so that the
 	// window bounds the number of chunks too.
 	ChunkOverhead = 16
