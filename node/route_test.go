@@ -24,6 +24,9 @@ func TestARouteAppliesHoweverItsPeerIsNamed(t *testing.T) {
 			{Peer: "b", Options: []node.CallOption{token("by name")}},
 			{Peer: c.ID(), Options: []node.CallOption{token("by ID")}},
 		}}, nil).Node()
+		if _, err := a.Ping(t.Context(), "b"); err != nil { // A bare ID needs a link.
+			t.Fatal(err)
+		}
 		for peer, want := range map[string]string{
 			"b": "by name", b.ID(): "by name", b.Addr(): "by name", "alias": "", "c": "by ID", c.Addr(): "by ID",
 		} {
