@@ -38,6 +38,7 @@ func (g *Gateway) Call(ctx context.Context, q Request, w io.Writer, progress fun
 		}
 		if _, err = w.Write(chunk); err != nil {
 			err = undelivered(err)
+			passCancel() // If a cancel made w fail, this is more than a hang-up.
 			end(ErrHungUp)
 			break
 		}

@@ -19,7 +19,8 @@ func readHead(lines string) (*Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	return readHeader(r, "peer", "op")
+	q := &Request{Peer: "peer", Op: "op"}
+	return q, q.readHeader(r)
 }
 
 func writeHead(q *Request) string {

@@ -33,6 +33,7 @@ type Request struct {
 	Meta                    map[string]string
 
 	reserved *node.Reservation // by ReadRequest
+	parent   context.Context   // by ReadOutgoing
 }
 
 func (q *Request) keyed() bool { return q.Key != "" || q.Step != "" }
@@ -46,7 +47,7 @@ func (q *Request) Check() error {
 		err = errors.New(noPeer)
 	case q.Key != "" && q.Step != "":
 		err = errors.New("a call has a key or a step name, not both")
-	case q.Step != "" && q.Context == "":
+	case q.Step != "" && q.Context == "" && q.parent == nil:
 		err = errors.New("a step belongs to a running request, and this call has the context of none; use a key")
 	}
 	if err != nil {
@@ -117,6 +118,9 @@ func (g *Gateway) contextOf(r *http.Request, q *Request) (context.Context, conte
 // contextFor has q's parent, trace and timeout. The caller must end it.
 func (g *Gateway) contextFor(q *Request) (context.Context, context.CancelCauseFunc, error) {
 	ctx, release, stopTimer := context.Background(), func() {}, func() {}
+	if q.parent != nil {
+		ctx = q.parent
+	}
 	if q.Context != "" {
 		var err error
 		if ctx, release, err = g.node.Inherit(q.Context); err != nil {

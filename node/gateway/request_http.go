@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"net/http"
 	"net/url"
 	"strings"
@@ -51,33 +52,24 @@ func (g *Gateway) readRequest(w http.ResponseWriter, r *http.Request) (*Request,
 	return g.ReadRequest(w, r, r.PathValue("peer"), r.PathValue("op"), g.cfg.MaxBody)
 }
 
-// readHeader reads a call to op on peer, but for its body.
-func readHeader(r *http.Request, peer, op string) (*Request, error) {
+// readHeader fills in what r's headers say of the call, and checks it.
+func (q *Request) readHeader(r *http.Request) error {
 	h := r.Header
-	q := &Request{
-		Peer: peer, Op: op,
-		Key: unquote(h.Get(HeaderKey)), Step: h.Get(HeaderStep), Context: h.Get(HeaderContext),
-		TraceParent: h.Get("traceparent"), TraceState: h.Get("tracestate"),
-	}
+	q.Key, q.Step, q.Context = unquote(h.Get(HeaderKey)), h.Get(HeaderStep), h.Get(HeaderContext)
+	q.TraceParent, q.TraceState = h.Get("traceparent"), h.Get("tracestate")
 	for name, value := range map[string]string{HeaderKey: q.Key, HeaderStep: q.Step} {
 		if given := len(h.Values(name)); given > 1 || given == 1 && value == "" {
-			return nil, refused(node.ErrBadRequest, "%s is empty or given twice", name)
+			return refused(node.ErrBadRequest, "%s is empty or given twice", name)
 		}
 	}
-	var err error
-	if q.Timeout, err = timeoutOf(r); err != nil {
-		return nil, q.Unsent(err)
+	var badTimeout, badLimit, badMeta error
+	q.Timeout, badTimeout = timeoutOf(r)
+	q.OpenEnded, badLimit = durationOf(r, headerOpenEnded)
+	q.Meta, badMeta = decodeMeta(h.Get(headerMeta))
+	if err := cmp.Or(badTimeout, badLimit, badMeta); err != nil {
+		return q.Unsent(err)
 	}
-	if q.OpenEnded, err = durationOf(r, headerOpenEnded); err != nil {
-		return nil, q.Unsent(err)
-	}
-	if q.Meta, err = decodeMeta(h.Get(headerMeta)); err != nil {
-		return nil, q.Unsent(err)
-	}
-	if err := q.Check(); err != nil {
-		return nil, err
-	}
-	return q, nil
+	return q.Check()
 }
 
 // unquote reads a key with or without the quotes that the IETF's draft asks for.

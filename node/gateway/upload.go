@@ -25,8 +25,8 @@ const (
 // the body unread until the node has room for it, and fails with node.ErrBusy if
 // that takes the request's whole timeout. The caller must Release the request.
 func (g *Gateway) ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBody int) (*Request, error) {
-	q, err := readHeader(r, peer, op)
-	if err != nil {
+	q := &Request{Peer: peer, Op: op}
+	if err := q.readHeader(r); err != nil {
 		return nil, err
 	}
 	ctx, end, err := g.contextFor(q)
@@ -40,8 +40,8 @@ func (g *Gateway) ReadRequest(w http.ResponseWriter, r *http.Request, peer, op s
 // ReadRequest is Gateway.ReadRequest for a process that passes requests on to
 // its node. That process holds no more than a node's default limits allow.
 func (c *Client) ReadRequest(w http.ResponseWriter, r *http.Request, peer, op string, maxBody int) (*Request, error) {
-	q, err := readHeader(r, peer, op)
-	if err != nil {
+	q := &Request{Peer: peer, Op: op}
+	if err := q.readHeader(r); err != nil {
 		return nil, err
 	}
 	return q.upload(w, r, c.quota.Reserve(node.HopsLeft(q.Context)), maxBody)
@@ -68,12 +68,18 @@ func (q *Request) upload(w http.ResponseWriter, r *http.Request, reserved *node.
 		return q, nil
 	}
 	q.Release()
+	return nil, q.Unsent(unreadable(err, limit))
+}
+
+// unreadable is the error of a request whose body could not be read.
+func unreadable(err error, limit int) error {
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		err = refused(node.ErrTooLarge, "the body is over the limit of %d bytes", limit)
-	} else if _, worded := errors.AsType[*node.Error](err); !worded {
-		err = refused(node.ErrBadRequest, "the body cannot be read: %v", err)
+		return refused(node.ErrTooLarge, "the body is over the limit of %d bytes", limit)
 	}
-	return nil, q.Unsent(err)
+	if _, ours := errors.AsType[*node.Error](err); ours {
+		return err
+	}
+	return refused(node.ErrBadRequest, "the body cannot be read: %v", err)
 }
 
 // readBody takes all the room that a body can need in one step, because uploads

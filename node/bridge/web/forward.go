@@ -76,25 +76,42 @@ func (f *Forwarder) serve(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer q.Release()
+	ctx, stop := untilHangUp(r.Context())
+	defer stop()
+	res, err := f.send(q, r.WithContext(ctx))
+	if err != nil {
+		return err
+	}
+	defer res.Close()
+	res.write(q.Respond(w), r)
+	return nil
+}
+
+// untilHangUp returns a context that ends with a server's request. Its cause is then
+// gateway.ErrHungUp, which leaves a keyed call running.
+func untilHangUp(request context.Context) (_ context.Context, stop func() bool) {
+	ctx, end := context.WithCancelCause(context.WithoutCancel(request))
+	return ctx, context.AfterFunc(request, func() { end(gateway.ErrHungUp) })
+}
+
+// send has the service answer r, whose body q holds. The call lasts until the
+// response is closed, or r's context ends.
+func (f *Forwarder) send(q *gateway.Request, r *http.Request) (*response, error) {
 	exchange := a2a.Recognize(r, q.Body)
 	if f.NoMessageKeys && exchange != nil && exchange.Key != "" {
 		exchange = nil
 	}
 	if err := f.encode(q, r, exchange); err != nil {
-		return q.Unsent(err)
+		return nil, q.Unsent(err)
 	}
 	res, err := f.ask(q, r, exchange)
-	if err != nil {
-		return err
+	if err != nil || exchange == nil {
+		return res, err
 	}
-	defer res.Close()
-	if exchange != nil {
-		if err := exchange.Mend(res.Response, res.port()); err != nil {
-			return res.invalid(err)
-		}
+	if err := exchange.Mend(res.Response, res.port()); err != nil {
+		return nil, res.invalid(err)
 	}
-	res.write(q.Respond(w), r)
-	return nil
+	return res, nil
 }
 
 func (f *Forwarder) ask(q *gateway.Request, r *http.Request, exchange *a2a.Exchange) (*response, error) {
@@ -157,6 +174,14 @@ func lifetime(r *http.Request, keyed, streams bool) time.Duration {
 
 func refused(code node.Code, message string) *node.Error {
 	return &node.Error{Code: code, Ran: node.RanNo, Message: message}
+}
+
+// codeOfEnded is the error code for a context that has ended.
+func codeOfEnded(ctx context.Context) node.Code {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return node.ErrDeadline
+	}
+	return node.ErrCancelled
 }
 
 // problemOf keeps 429 for the service's own. Any other lack of capacity is 503.

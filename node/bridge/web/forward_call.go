@@ -37,10 +37,10 @@ type call struct {
 }
 
 func begin(caller Caller, q gateway.Request, r *http.Request) *call {
-	ctx, end := context.WithCancelCause(context.WithoutCancel(r.Context()))
+	ctx, end := context.WithCancelCause(r.Context())
 	reply, w := io.Pipe()
 	c := &call{q: q, req: r, reply: reply, end: end, ended: make(chan struct{})}
-	stop := context.AfterFunc(r.Context(), c.hangUp)
+	stop := context.AfterFunc(r.Context(), func() { c.abort(context.Cause(r.Context())) })
 	go func() {
 		defer stop()
 		c.info, c.err = c.callBriefly(ctx, caller, w)
@@ -98,14 +98,15 @@ func (o *outage) extend(now time.Time) time.Duration {
 	return now.Sub(o.first)
 }
 
-func (c *call) hangUp() {
-	c.end(gateway.ErrHungUp)
+// abort ends the call, even if it is waiting for its reply to be read.
+func (c *call) abort(cause error) {
+	c.end(cause)
 	c.reply.Close()
 }
 
 // Close hangs up, unless the call has ended, and waits for it to.
 func (c *call) Close() error {
-	c.hangUp()
+	c.abort(gateway.ErrHungUp)
 	<-c.ended
 	return nil
 }
@@ -116,7 +117,8 @@ func (c *call) finish() error {
 	return err
 }
 
-func (c *call) invalid(err error) error {
+// invalid closes the call, and returns the error for a reply that cannot be used.
+func (c *call) invalid(err error) *node.Error {
 	c.Close()
 	ran := node.RanYes
 	if d := c.info.Degraded; d != nil && d.Kind != node.DegradedAlternate { // the reply may be no handler's

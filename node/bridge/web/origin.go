@@ -64,7 +64,7 @@ func plainIP(host string) bool {
 
 // originOf is the port's origin as r's client knows it.
 func originOf(r *http.Request) string {
-	if r.TLS != nil {
+	if r.TLS != nil || r.URL.Scheme == "https" {
 		return "https://" + r.Host
 	}
 	return "http://" + r.Host

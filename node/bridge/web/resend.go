@@ -146,14 +146,15 @@ func redirects(res *http.Response) bool { return res.StatusCode/100 == 3 }
 // spent looks at a turn without taking it. What it sees may be another user's,
 // and goes to no client.
 func (k *keyedRequest) spent(turn node.Query) (bool, error) {
+	ctx := k.req.Context()
 	select {
 	case k.looks() <- struct{}{}:
 		defer func() { <-k.looks() }()
-	case <-k.req.Context().Done():
-		return false, k.q.Unsent(context.Cause(k.req.Context()))
+	case <-ctx.Done():
+		return false, k.q.Unsent(refused(codeOfEnded(ctx), context.Cause(ctx).Error()))
 	}
 	turn.Peer, turn.Op = k.Peer, k.Op
-	status, err := k.Caller.Result(k.req.Context(), turn)
+	status, err := k.Caller.Result(ctx, turn)
 	if errors.Is(err, node.ErrUnreachable) || errors.Is(err, node.ErrBusy) || errors.Is(err, node.ErrDeadline) {
 		return false, k.q.Unsent(err)
 	}
