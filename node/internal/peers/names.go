@@ -8,6 +8,7 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
+
 // Target is a peer as someone named it.
 type Target struct {
 	transport.Address
@@ -26,7 +27,35 @@ func (d *Directory) Resolve(peer string) (Target, error) {
 		return Target{}, err
 	}
 	d.recent.Add(addr.Peer, struct{}{})
-	return Target{addr, addr.Peer.String(), addr.String(), r.name(peer)}, nil
+	name, _ := Lookup(r.names, peer)
+	return Target{addr, addr.Peer.String(), addr.String(), name}, nil
+}
+
+// Lookup finds a name as someone typed it: with stray spaces, or in capitals.
+func Lookup[V any](names map[string]V, typed string) (name string, ok bool) {
+	typed = strings.TrimSpace(typed)
+	for _, name := range []string{typed, strings.ToLower(typed)} {
+		if _, ok := names[name]; ok {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// Parse reads one peer: one of names, an address or a peer ID.
+func Parse(peer string, names map[string]transport.Address, groups map[string][]string) (transport.Address, error) {
+	if name, ok := Lookup(names, peer); ok {
+		return names[name], nil
+	}
+	addr, err := transport.ParseAddress(peer)
+	switch group, isGroup := Lookup(groups, peer); {
+	case err == nil:
+	case isGroup:
+		err = fmt.Errorf("%q is a group, and this takes one peer; name a member: %s", group, strings.Join(groups[group], ", "))
+	case !strings.ContainsAny(peer, "@/"):
+		err = fmt.Errorf("%q is neither a saved name nor a peer ID; a peer may also be ID@host:port", peer)
+	}
+	return addr, err
 }
 
 // Version differs after any change. Until then, what Resolve returned may be reused.

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/wilco-p2p/wilco/node/internal/saved"
 	"github.com/wilco-p2p/wilco/transport"
 )
+
 
 // roster joins what the program gave, by Config and Allow, with what is saved.
 // Once published it is immutable: a change makes a new one.
@@ -76,30 +76,10 @@ func (r *roster) configure(cfg *Config) error {
 	return nil
 }
 
-// name is the known name that was typed as peer, or empty.
-func (r *roster) name(peer string) string {
-	typed := strings.TrimSpace(peer)
-	for _, name := range []string{typed, strings.ToLower(typed)} {
-		if _, ok := r.names[name]; ok {
-			return name
-		}
-	}
-	return ""
-}
-
 // address reads a name or an address. A bare ID is where it was saved.
 func (r *roster) address(peer string) (transport.Address, error) {
-	if name := r.name(peer); name != "" {
-		return r.names[name], nil
-	}
-	name := strings.TrimSpace(peer)
-	addr, err := transport.ParseAddress(peer)
-	if g, ok := r.groups[name]; ok && err != nil {
-		err = fmt.Errorf("%q is a group, and this takes one peer; name a member: %s", name, strings.Join(g, ", "))
-	} else if err != nil && !strings.ContainsAny(peer, "@/") {
-		err = fmt.Errorf("%q is neither a saved name nor a peer ID; a peer may also be ID@host:port", peer)
-	}
-	if len(addr.Addrs) == 0 {
+	addr, err := Parse(peer, r.names, r.groups)
+	if _, named := Lookup(r.names, peer); !named && len(addr.Addrs) == 0 {
 		addr.Addrs = r.saved.Peers[addr.Peer].Address.Addrs
 	}
 	return addr, err
@@ -119,9 +99,9 @@ func (r *roster) allow(peer string, ops []string) error {
 
 // expand is the members of a group, or else the one peer.
 func (r *roster) expand(name string) ([]transport.PeerID, error) {
-	members, isGroup := r.groups[strings.TrimSpace(name)]
-	if !isGroup {
-		members = []string{name}
+	members := []string{name}
+	if group, ok := Lookup(r.groups, name); ok {
+		members = r.groups[group]
 	}
 	var ids []transport.PeerID
 	for _, member := range members {
