@@ -2,8 +2,7 @@ package node
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"crypto/ed25519"
 	"log/slog"
 	"path/filepath"
 	"time"
@@ -11,7 +10,6 @@ import (
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node/internal/env"
 	"github.com/wilco-p2p/wilco/protocol"
-	"github.com/wilco-p2p/wilco/transport"
 )
 
 // Config describes a node. The zero Config is a node with a throwaway identity
@@ -23,6 +21,9 @@ type Config struct {
 	// KeyFile is an identity kept elsewhere. It needs an explicit Ledger,
 	// because a lasting identity on a ledger that is lost forgets its keys.
 	KeyFile string
+	// Identity is the node's key, for a program that keeps it somewhere other than
+	// a file. Like KeyFile, it needs an explicit Ledger.
+	Identity ed25519.PrivateKey
 	// Ledger replaces the one in Dir. The node closes it.
 	Ledger *dedup.Ledger
 	// CallOnly makes a node that calls under Dir's identity and serves nothing.
@@ -58,9 +59,9 @@ type Config struct {
 	DialTimeout time.Duration
 	// Peers gives names to addresses.
 	Peers map[string]string
-	// Allow are the peers that may call every operation.
+	// Allow are the peers and groups that may call every operation.
 	Allow []string
-	// Grants gives other peers particular operations.
+	// Grants gives other peers and groups particular operations.
 	Grants map[string][]string
 
 	// Groups give one name to several peers.
@@ -76,6 +77,10 @@ type Config struct {
 	Limits Limits
 	// DrainTimeout is how long Shutdown lets running work go on. The default is 30 s.
 	DrainTimeout time.Duration
+
+	// HandlerInterceptors wrap the handler of each of the program's own operations,
+	// the first outermost. They are not applied to Wilco's own, such as OpInspect.
+	HandlerInterceptors []HandlerInterceptor
 
 	// Logger gets request and trace IDs, and never a body. The default is slog.Default.
 	Logger *slog.Logger
@@ -106,38 +111,31 @@ type Limits struct {
 
 const (
 	defaultDrainTimeout = 30 * time.Second
-	maxBodyLimit        = 1 << 30
 	defaultSends        = 1_000_000
 	defaultOutboxBytes  = 64 << 30
 )
 
-// settle checks c and fills in its defaults.
-func (c *Config) settle() error {
-	switch {
-	case c.KeyFile != "" && c.Ledger == nil && !c.CallOnly:
-		return errors.New("a key file needs an explicit ledger: a memory one, which forgets keys at each restart, or a lasting one")
-	case c.CallOnly && (c.Ledger != nil || len(c.Listen)+len(c.Announce)+len(c.Connect) > 0 || c.Relay):
-		return errors.New("a call-only node has no ledger, does not listen and keeps no link open")
-	}
-	if c.Dir != "" && c.Env.FS == nil { // The program may change its working directory.
-		dir, err := filepath.Abs(c.Dir)
-		if err != nil {
+// settle validates c, and fills in its defaults.
+func (c *Config) settle() (err error) {
+	var saved map[string]string
+	if c.Dir != "" {
+		if saved, err = SavedNames(c.Dir); err != nil {
 			return err
 		}
-		c.Dir = dir
+	}
+	if err := c.Validate(saved); err != nil {
+		return err
 	}
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
-	return cmp.Or(transport.CheckDeadAfter(c.DeadAfter), transport.CheckDialTimeout(c.DialTimeout), c.Limits.settle())
+	c.Limits = c.Limits.withDefaults()
+	if c.Dir != "" && c.Env.FS == nil { // The program may change its working directory.
+		c.Dir, err = filepath.Abs(c.Dir)
+	}
+	return err
 }
 
-// Check reports why a node could not have these limits.
-func (l Limits) Check() error { return l.settle() }
-
-func (l *Limits) settle() error {
-	if min(l.Body, l.Hops, l.PeerBytes, l.NodeBytes, l.Sends) < 0 || l.OutboxBytes < 0 || min(l.Timeout, l.KeyRetention) < 0 {
-		return fmt.Errorf("a limit is negative: %+v", *l)
-	}
+func (l Limits) withDefaults() Limits {
 	l.Body = cmp.Or(l.Body, protocol.DefaultMaxBody)
 	l.Hops = cmp.Or(l.Hops, protocol.DefaultMaxHops)
 	l.PeerBytes = cmp.Or(l.PeerBytes, protocol.DefaultPeerBytes)
@@ -145,8 +143,5 @@ func (l *Limits) settle() error {
 	l.Sends = cmp.Or(l.Sends, defaultSends)
 	l.OutboxBytes = cmp.Or(l.OutboxBytes, defaultOutboxBytes)
 	l.Timeout = cmp.Or(l.Timeout, protocol.MaxTimeout)
-	if room := min(maxBodyLimit, l.PeerBytes-questionCost, l.NodeBytes-questionCost); l.Body > room {
-		return fmt.Errorf("the body limit, %d, is over the %d that the limits on bytes in flight leave room for", l.Body, room)
-	}
-	return nil
+	return l
 }

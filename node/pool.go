@@ -1,7 +1,6 @@
 package node
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -39,12 +38,6 @@ func (n *Node) openPools() (*core.Pools, error) {
 }
 
 func (n *Node) addPool(pools *core.Pools, name string, cfg Pool) error {
-	switch {
-	case cfg.Concurrency < 0 || cfg.QueueTimeout < 0 || cfg.Timeout < 0:
-		return errors.New("its concurrency and timeouts cannot be negative")
-	case len(cfg.Ops) > 0 && len(cfg.Callers) == 0:
-		return errors.New("it has Ops and no Callers; an operation joins a pool with InPool")
-	}
 	callers, err := n.peers.Expand(cfg.Callers)
 	if err != nil {
 		return err

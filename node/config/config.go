@@ -29,11 +29,11 @@ type File struct {
 	// Ledger is disk, memory, a PostgreSQL URL, or empty.
 	Ledger string
 	Ops    map[string]Op
-	// Monitor lacks the inspectors, who are among Node.Grants.
+	// Monitor is the [monitor] table. Its inspect key goes to Node.Grants.
 	Monitor Monitor
 
-	// named are the operations that grants and pools speak of.
-	named []mention
+	// mentions are the operations that grants and pools name.
+	mentions []mention
 }
 
 // Op is an operation to serve.
@@ -83,9 +83,13 @@ func Load(path string, saved map[string]string) (*File, error) {
 
 // Parse is Load for text that is already read. Schemas are found beside path.
 func Parse(path string, text []byte, saved map[string]string) (*File, error) {
-	r := newReader(path, text, saved)
-	if r.parse(text); len(r.mistakes) == 0 {
+	r := newReader(path, text)
+	r.parse(text)
+	if len(r.mistakes) == 0 {
 		r.read()
+	}
+	if len(r.mistakes) == 0 {
+		r.validate(saved)
 	}
 	if len(r.mistakes) > 0 {
 		return nil, slices.MinFunc(r.mistakes, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
@@ -95,20 +99,21 @@ func Parse(path string, text []byte, saved map[string]string) (*File, error) {
 
 // parse fills in the document.
 func (r *reader) parse(text []byte) {
-	var bad *syntaxError
-	if r.tree, bad = parseTree(text); bad == nil {
+	tree, bad := parseTree(text)
+	if bad == nil {
+		r.tree = tree
 		r.decode(nil, r.tree, reflect.ValueOf(&r.doc).Elem())
 		return
 	}
 	e := &Error{Place{r.path, r.lineAt(bad.offset), bad.String()}, bad.problem}
-	if unseen := unseenCause(text, e.Line); unseen != "" {
-		e.Problem += "; " + unseen
+	if cause := invisibleCause(text, e.Line); cause != "" {
+		e.Problem += "; " + cause
 	}
 	r.mistakes = append(r.mistakes, e)
 }
 
-// unseenCause names what an editor hides in a line, and TOML forbids.
-func unseenCause(text []byte, line int) string {
+// invisibleCause names a character in the line that editors do not show and TOML forbids.
+func invisibleCause(text []byte, line int) string {
 	lines := bytes.Split(text, []byte("\n"))
 	switch text = bytes.TrimSuffix(lines[min(line, len(lines))-1], []byte("\r")); {
 	case bytes.ContainsRune(text, '\r'):
@@ -128,7 +133,7 @@ type mention struct {
 // CheckServed reports a grant or a pool that names an operation which is not
 // served. Only the program knows all that are.
 func (f *File) CheckServed(served func(op string) bool) error {
-	for _, m := range f.named {
+	for _, m := range f.mentions {
 		switch {
 		case served(m.op):
 		case m.op == "inspect":

@@ -65,7 +65,7 @@ func TestDocumentIsWhatTheLibraryDecodes(t *testing.T) {
 		if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&want); err != nil {
 			t.Fatal(err)
 		}
-		r := newReader("w.toml", text, nil)
+		r := newReader("w.toml", text)
 		if r.parse(text); len(r.mistakes) > 0 || !reflect.DeepEqual(r.doc, want) {
 			t.Errorf("%s\n got %+v, %v\nwant %+v", text, r.doc, r.mistakes, want)
 		}

@@ -4,8 +4,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-
-	"github.com/wilco-p2p/wilco/node"
 )
 
 // Monitor says how a node is watched. What is not given is empty.
@@ -16,20 +14,17 @@ type Monitor struct {
 	LogLevel, LogFormat string
 }
 
-func (r *reader) readMonitor() {
-	doc, out, k := &r.doc.Monitor, &r.file.Monitor, key{"monitor"}
-	for i, text := range doc.Inspect {
-		for _, peer := range r.peers(k.at("inspect", i), text) {
-			r.file.Node.Grants[peer] = append(r.file.Node.Grants[peer], node.OpInspect)
-		}
+func (r *reader) monitor() Monitor {
+	doc, k := &r.doc.Monitor, key{"monitor"}
+	out := Monitor{
+		Metrics:   strings.TrimSpace(doc.Metrics),
+		LogLevel:  r.choice(k.at("log_level"), doc.LogLevel, "debug", "info", "warn", "error"),
+		LogFormat: r.choice(k.at("log_format"), doc.LogFormat, "text", "json"),
 	}
-	if out.Metrics = strings.TrimSpace(doc.Metrics); out.Metrics != "" {
-		if _, _, err := net.SplitHostPort(out.Metrics); err != nil {
-			r.failf(k.at("metrics"), "it is HOST:PORT, such as 127.0.0.1:9464, not %q", out.Metrics)
-		}
+	if _, _, err := net.SplitHostPort(out.Metrics); err != nil && out.Metrics != "" {
+		r.failf(k.at("metrics"), "it is HOST:PORT, such as 127.0.0.1:9464, not %q", out.Metrics)
 	}
-	out.LogLevel = r.choice(k.at("log_level"), doc.LogLevel, "debug", "info", "warn", "error")
-	out.LogFormat = r.choice(k.at("log_format"), doc.LogFormat, "text", "json")
+	return out
 }
 
 // choice is one of words, or empty.

@@ -11,7 +11,14 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/wilco-p2p/wilco/internal/file"
+	"github.com/wilco-p2p/wilco/node/internal/sorted"
 )
+
+// compiled is a schema, or why it could not be compiled.
+type compiled struct {
+	resolved *jsonschema.Resolved
+	err      error
+}
 
 // schema compiles a JSON Schema, given in place or as the name of its file.
 func (r *reader) schema(k key, given *string) func([]byte) error {
@@ -19,14 +26,18 @@ func (r *reader) schema(k key, given *string) func([]byte) error {
 		return nil
 	}
 	source := strings.TrimSpace(*given)
-	resolved, err := once(r.schemas, source, func() (*jsonschema.Resolved, error) { return r.loadSchema(source) })
-	r.check(k, err)
+	schema, seen := r.schemas[source]
+	if !seen {
+		schema.resolved, schema.err = r.loadSchema(source)
+		r.schemas[source] = schema
+	}
+	r.check(k, schema.err)
 	return func(reply []byte) error {
 		var value any
 		if err := json.Unmarshal(reply, &value); err != nil {
 			return fmt.Errorf("the reply is not JSON: %w", err)
 		}
-		if err := resolved.Validate(value); err != nil {
+		if err := schema.resolved.Validate(value); err != nil {
 			return fmt.Errorf("the reply does not fit its schema: %w", err)
 		}
 		return nil
@@ -64,13 +75,13 @@ func checkTypes(schema any) (err error) {
 		err = cmp.Or(err, checkTypes(item))
 	}
 	keywords, _ := schema.(map[string]any)
-	for keyword, value := range sorted(keywords) {
+	for keyword, value := range sorted.All(keywords) {
 		switch keyword {
 		case "type":
 			err = cmp.Or(err, checkType(value))
 		case "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions":
 			byName, _ := value.(map[string]any)
-			for _, each := range sorted(byName) {
+			for _, each := range sorted.All(byName) {
 				err = cmp.Or(err, checkTypes(each))
 			}
 		case "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "additionalItems",

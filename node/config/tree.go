@@ -125,7 +125,8 @@ func (c cursor) field(part *unstable.Node, kind kind) (_ cursor, added bool, _ *
 		return c, false, &syntaxError{c.key, offset, fmt.Sprintf("a key has %d bytes, and the limit is %d", len(name), maxName)}
 	}
 	found := cursor{c.fields[name], c.key.at(name)}
-	if added = found.element == nil; added {
+	added = found.element == nil
+	if added {
 		if c.fields == nil {
 			c.fields = map[string]*element{}
 		}

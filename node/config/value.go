@@ -3,55 +3,37 @@ package config
 import (
 	"bytes"
 	"fmt"
-	"iter"
-	"maps"
 	"math"
-	"slices"
 	"sort"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/wilco-p2p/wilco/internal/timespan"
-	"github.com/wilco-p2p/wilco/transport"
 )
 
-// reader turns a document into a File. Its methods note a mistake and go on, and
+// reader turns a document into a File. Its methods record a mistake and go on, and
 // return zero for a value that is absent.
 type reader struct {
 	path   string
 	starts []int // the offset of each line
-	saved  map[string]string
 	tree   *element
 	doc    document
 
-	// What is named many times is worked out once.
-	addresses map[string]parsed[transport.PeerID]
-	schemas   map[string]parsed[*jsonschema.Resolved]
+	// schemas keeps each schema by its source, so that it is compiled only once.
+	schemas map[string]compiled
+	// grantKeys holds the key that first names each peer in Node.Grants, and
+	// optionNames the name of the key behind each option of each route.
+	grantKeys   map[string]key
+	optionNames [][]string
 
 	file     File
 	mistakes []*Error
 }
 
-type parsed[T any] struct {
-	value T
-	err   error
-}
-
-// once returns what parse made of name the first time.
-func once[T any](seen map[string]parsed[T], name string, parse func() (T, error)) (T, error) {
-	p, ok := seen[name]
-	if !ok {
-		p.value, p.err = parse()
-		seen[name] = p
-	}
-	return p.value, p.err
-}
-
-func newReader(path string, text []byte, saved map[string]string) *reader {
-	r := &reader{path: path, saved: saved, addresses: map[string]parsed[transport.PeerID]{}, schemas: map[string]parsed[*jsonschema.Resolved]{}}
+func newReader(path string, text []byte) *reader {
+	r := &reader{path: path, schemas: map[string]compiled{}, grantKeys: map[string]key{}}
 	offset := 0
 	for line := range bytes.Lines(text) {
 		r.starts, offset = append(r.starts, offset), offset+len(line)
@@ -82,25 +64,22 @@ func (r *reader) duration(k key, v any) time.Duration {
 	return d
 }
 
-func (r *reader) count(k key, v *int, least int) int {
+// nonzero reads a number. It refuses a 0, which node.Config would take for the default.
+func nonzero[N int | float64](r *reader, k key, v *N) N {
 	if v == nil {
 		return 0
 	}
-	if *v < least || *v > math.MaxInt32 {
-		r.failf(k, "%d is not from %d to %d", *v, least, math.MaxInt32)
+	if *v == 0 {
+		r.failf(k, "it must be above 0")
 	}
 	return *v
 }
 
-// number is above 0, and at most limit.
-func (r *reader) number(k key, v *float64, limit float64) float64 {
-	if v == nil {
-		return 0
+func trimAll(list []string) (trimmed []string) {
+	for _, text := range list {
+		trimmed = append(trimmed, strings.TrimSpace(text))
 	}
-	if !(*v > 0 && *v <= limit) {
-		r.failf(k, "it must be above 0 and at most %g, not %g", limit, *v)
-	}
-	return *v
+	return trimmed
 }
 
 // size reads a number of bytes. KB is 1,000 of them, and KiB 1,024.
@@ -119,15 +98,4 @@ func (r *reader) size(k key, v any) int {
 		return int(n)
 	}
 	return 0
-}
-
-// sorted makes the mistake that is reported the same each time.
-func sorted[V any](m map[string]V) iter.Seq2[string, V] {
-	return func(yield func(string, V) bool) {
-		for _, name := range slices.Sorted(maps.Keys(m)) {
-			if !yield(name, m[name]) {
-				return
-			}
-		}
-	}
 }
