@@ -49,6 +49,14 @@ func NewIdentity() (*Identity, error) {
 	return identityFromSeed(seed)
 }
 
+// IdentityOf returns the identity that key stands for. It keeps no reference to key.
+func IdentityOf(key ed25519.PrivateKey) (*Identity, error) {
+	if len(key) != ed25519.PrivateKeySize {
+		return nil, fmt.Errorf("an Ed25519 private key has %d bytes, not %d", ed25519.PrivateKeySize, len(key))
+	}
+	return identityFromSeed(key.Seed())
+}
+
 // LoadIdentity reads a key file. If there is none the error matches fs.ErrNotExist.
 func LoadIdentity(path string) (*Identity, error) {
 	text, err := file.ReadText(path, maxKeyFile)

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"crypto/ed25519"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -74,4 +75,14 @@ func FuzzKeyFile(f *testing.F) {
 			t.Errorf("%q gave %v", text, identity)
 		}
 	})
+}
+
+func TestIdentityOfAKeyInMemory(t *testing.T) {
+	want := must(NewIdentity())
+	key := ed25519.PrivateKey(must(want.key.Raw()))
+	if got := must(IdentityOf(key)); got.ID() != want.ID() {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	_, err := IdentityOf(key[:5])
+	wantError(t, err, nil, "64 bytes, not 5")
 }
