@@ -1,8 +1,8 @@
 // Package gateway is a node's local HTTP API, and a Go client for it.
 //
 // Whoever can reach a [Gateway] acts as its node. [Listen] opens the socket in
-// the node's directory, which only its owner can use; on TCP, put [Guard] in
-// front. openapi.yaml describes every route.
+// the node's directory, which only its owner can use; on TCP, put [RequireToken]
+// in front. openapi.yaml describes every route.
 package gateway
 
 import (

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestGuard(t *testing.T) {
+func TestRequireToken(t *testing.T) {
 	const bearer = "Bearer secret"
 	for name, c := range map[string]struct {
 		token, path string
@@ -28,7 +28,7 @@ func TestGuard(t *testing.T) {
 	} {
 		r, w := httptest.NewRequest(http.MethodGet, "http://127.0.0.1:4711"+c.path, nil), httptest.NewRecorder()
 		r.Header = c.header
-		Guard(c.token, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(w, r)
+		RequireToken(c.token, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(w, r)
 		if w.Code != c.want {
 			t.Errorf("%s: %d, want %d", name, w.Code, c.want)
 		}
@@ -39,7 +39,7 @@ func TestAWrongTokenSaysNothingOfAKey(t *testing.T) {
 	for key, want := range map[string]string{"": `"ran":"no"`, "k": `"ran":"unknown"`} {
 		r, w := httptest.NewRequest(http.MethodPost, "/v1/call/peer/op", nil), httptest.NewRecorder()
 		r.Header.Set(HeaderKey, key)
-		Guard("secret", nil).ServeHTTP(w, r)
+		RequireToken("secret", nil).ServeHTTP(w, r)
 		if w.Code != http.StatusUnauthorized || !strings.Contains(w.Body.String(), want) {
 			t.Errorf("key %q: %d %s", key, w.Code, w.Body)
 		}

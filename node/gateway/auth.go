@@ -9,10 +9,13 @@ import (
 	"github.com/wilco-p2p/wilco/node"
 )
 
-// Guard makes next fit for a TCP port. It refuses what a browser sends for
-// another site's page, and all but the two probes need token as a bearer token.
-// An empty token lets nobody in.
-func Guard(token string, next http.Handler) http.Handler {
+// Guard is RequireToken.
+func Guard(token string, next http.Handler) http.Handler { return RequireToken(token, next) }
+
+// RequireToken protects next on a TCP port. Every request but the health and
+// readiness probes needs token as its bearer token, so an empty token admits nobody.
+// It also refuses what a browser sends for another site's page.
+func RequireToken(token string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case CrossSite(r):
