@@ -77,7 +77,7 @@ type outcome struct {
 	err      error
 }
 
-// try goes on for as long as a slow path could need, and records how long that was.
+// try dials or resolves one target. It allows for a slow path, and records the time taken.
 func (h *Host) try(ctx context.Context, t target, id PeerID) (o outcome) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
@@ -93,7 +93,8 @@ func (h *Host) try(ctx context.Context, t target, id PeerID) (o outcome) {
 	case t.at.tcp:
 		var raw net.Conn
 		connecting := time.Now()
-		if raw, o.err = h.config.Network.DialTCP(first, t.at.addrPort()); o.err == nil {
+		raw, o.err = h.config.Network.DialTCP(first, t.at.addrPort())
+		if o.err == nil {
 			h.history.expectDial(id, time.Since(t.begun)+upgradeTrips*time.Since(connecting))
 			o.conn, o.err = h.tcp.dial(ctx, raw, id)
 		}
@@ -101,7 +102,8 @@ func (h *Host) try(ctx context.Context, t target, id PeerID) (o outcome) {
 		o.conn, o.err = h.quic.dial(ctx, t.at, id)
 	}
 	took := time.Since(t.begun)
-	switch o.err = explain(o.err, took); {
+	o.err = explain(o.err, took)
+	switch {
 	case o.conn != nil:
 		h.history.dialled(id, took)
 	case errors.Is(o.err, protocol.WrongPeer):
@@ -115,7 +117,7 @@ func (h *Host) firstAnswerLimit(id PeerID) time.Duration {
 	return max(firstAnswerTimeout, 2*h.dialLimit(id))
 }
 
-// explain words the common failures of a dial for a person.
+// explain rewords the common failures of a dial so that a person can read them.
 func explain(err error, took time.Duration) error {
 	if mismatch, ok := errors.AsType[sec.ErrPeerIDMismatch](err); ok {
 		return errorf(protocol.WrongPeer, "the peer there is %s", mismatch.Actual)

@@ -27,7 +27,8 @@ func (b *Body) Read() ([]byte, error) {
 		return b.data, b.err
 	}
 	b.consumed = true
-	if b.data, b.err = b.read(); b.err != nil {
+	b.data, b.err = b.read()
+	if b.err != nil {
 		b.reader.link.Close(b.err)
 	}
 	return b.data, b.err

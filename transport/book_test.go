@@ -14,7 +14,7 @@ func TestBookIsWrittenAtOnceButOnlyOnChange(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "book")
 	simulate(t, func(w world) {
 		a, b, ab, _ := w.pair(withBook(path))
-		settle()
+		letNetworkDrain()
 		if known := must(openBook(path, true)).lookup(a.ID()); len(known) != 2 {
 			w.Errorf("the file has %v", known)
 		}

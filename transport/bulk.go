@@ -14,27 +14,27 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// lanes is a link's pool of bulk streams (L6). Link.mu guards it and its lanes.
-type lanes struct {
-	gate
-	open    []*lane
+// bulkPool is a link's pool of bulk streams (L6). Link.mu guards it and its streams.
+type bulkPool struct {
+	backpressure
+	open    []*bulkStream
 	writers sync.WaitGroup
 }
 
-// lane is one bulk stream that we opened.
-type lane struct {
-	parcels []*parcel // the first is being written
-	queued  int       // bytes
-	wake    chan struct{}
+// bulkStream is the send queue of one bulk stream that we opened.
+type bulkStream struct {
+	frames []*bulkFrame // the first is being written
+	queued int          // bytes
+	wake   chan struct{}
 }
 
-// parcel is a frame with a large body.
-type parcel struct {
+// bulkFrame is a frame with a large body.
+type bulkFrame struct {
 	id           protocol.ID
 	header, body []byte
 	// deadline, unless it is zero, is when nobody wants the frame any more.
 	deadline time.Time
-	// gone is made by Flush, and closed when the lane lets go of the parcel.
+	// gone is made by Flush, and closed when the frame has been written or dropped.
 	gone chan struct{}
 
 	// A REQUEST gets its header when its turn comes, and started is then closed.
@@ -45,7 +45,7 @@ type parcel struct {
 }
 
 func (l *Link) sendBulk(ctx context.Context, f protocol.Frame, body []byte) error {
-	p := &parcel{body: body}
+	p := &bulkFrame{body: body}
 	p.deadline, _ = ctx.Deadline()
 	switch f := f.(type) {
 	case *protocol.Request:
@@ -63,12 +63,12 @@ func (l *Link) sendBulk(ctx context.Context, f protocol.Frame, body []byte) erro
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.pass(ctx, &l.bulk.gate); err != nil {
+	if err := l.waitForRoom(ctx, &l.bulk.backpressure); err != nil {
 		return err
 	}
 	l.bulk.queued += len(body)
 	if p.request != nil {
-		// A call may end, and its caller reuse the body, while that is being written.
+		// A call may end, and its caller reuse the body, while the body is being written.
 		l.mu.Unlock()
 		p.body = bytes.Clone(body)
 		l.mu.Lock()
@@ -76,10 +76,10 @@ func (l *Link) sendBulk(ctx context.Context, f protocol.Frame, body []byte) erro
 			return l.err
 		}
 	}
-	lane := l.laneFor(p.id)
-	lane.parcels = append(lane.parcels, p)
-	lane.queued += len(body)
-	signal(lane.wake)
+	stream := l.bulkStreamFor(p.id)
+	stream.frames = append(stream.frames, p)
+	stream.queued += len(body)
+	signal(stream.wake)
 	if p.request == nil {
 		return nil
 	}
@@ -87,11 +87,11 @@ func (l *Link) sendBulk(ctx context.Context, f protocol.Frame, body []byte) erro
 	if p.request == nil {
 		return nil // It has started, whatever else has happened.
 	}
-	l.dropParcel(lane, p)
+	l.dropBulkFrame(stream, p)
 	return err
 }
 
-func (p *parcel) encode(f protocol.Frame) error {
+func (p *bulkFrame) encode(f protocol.Frame) error {
 	var header bytes.Buffer
 	err := protocol.Encode(&header, f, len(p.body))
 	if err == nil {
@@ -100,8 +100,8 @@ func (p *parcel) encode(f protocol.Frame) error {
 	return err
 }
 
-// unwanted reports whether the parcel's call is over.
-func (p *parcel) unwanted() bool {
+// unwanted reports whether the frame's call is over.
+func (p *bulkFrame) unwanted() bool {
 	if p.request != nil {
 		return p.over() != nil
 	}
@@ -112,8 +112,8 @@ func (p *parcel) unwanted() bool {
 func (l *Link) Flush(ctx context.Context, id protocol.ID) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, lane := range l.bulk.open {
-		for _, p := range slices.Backward(lane.parcels) {
+	for _, stream := range l.bulk.open {
+		for _, p := range slices.Backward(stream.frames) {
 			if p.id != id {
 				continue
 			}
@@ -126,63 +126,63 @@ func (l *Link) Flush(ctx context.Context, id protocol.ID) error {
 	return nil
 }
 
-// laneFor keeps one request's frames together, and different requests apart for
-// as long as there are lanes.
-func (l *Link) laneFor(id protocol.ID) *lane {
+// bulkStreamFor keeps one request's frames on one stream, so that they stay in order.
+// It gives each other request a stream of its own, until the pool is at its limit.
+func (l *Link) bulkStreamFor(id protocol.ID) *bulkStream {
 	open := l.bulk.open
-	for _, lane := range open {
-		if slices.ContainsFunc(lane.parcels, func(p *parcel) bool { return p.id == id }) {
-			return lane
+	for _, stream := range open {
+		if slices.ContainsFunc(stream.frames, func(p *bulkFrame) bool { return p.id == id }) {
+			return stream
 		}
 	}
-	limit := maxLanes
+	limit := maxBulkStreams
 	if len(l.dialled) > 0 && !l.Hello().Trusted {
 		limit = maxStrangerStreams / 2
 	}
 	if len(open) > 0 {
-		shortest := slices.MinFunc(open, func(a, b *lane) int { return cmp.Compare(a.queued, b.queued) })
+		shortest := slices.MinFunc(open, func(a, b *bulkStream) int { return cmp.Compare(a.queued, b.queued) })
 		if shortest.queued == 0 || len(open) >= limit {
 			return shortest
 		}
 	}
-	added := &lane{wake: make(chan struct{}, 1)}
+	added := &bulkStream{wake: make(chan struct{}, 1)}
 	l.bulk.open = append(l.bulk.open, added)
 	l.bulk.writers.Add(1)
 	l.tasks.Go(func() {
 		defer l.bulk.writers.Done()
-		if err := l.writeLane(added); err != nil {
+		if err := l.writeBulk(added); err != nil {
 			l.Close(streamError(err))
 		}
 	})
 	return added
 }
 
-// writeLane returns nil when the lane has retired and the peer has read all of it.
-func (l *Link) writeLane(lane *lane) error {
+// writeBulk returns nil when the stream has retired and the peer has read all of it.
+func (l *Link) writeBulk(stream *bulkStream) error {
 	s, err := l.conn.OpenStream(context.Background()) // Closing the connection ends the wait.
 	if err != nil {
 		return err
 	}
-	stream := mss.NewMSSelect(s, protocol.Name)
+	rw := mss.NewMSSelect(s, protocol.Name)
 	read := make(chan struct{})
 	l.tasks.Go(func() {
 		defer close(read)
-		if _, err := io.Copy(io.Discard, stream); err != nil {
+		if _, err := io.Copy(io.Discard, rw); err != nil {
 			l.Close(streamError(err)) // L7
 		}
 	})
 	for {
-		p := l.nextParcel(lane)
+		p := l.nextBulkFrame(stream)
 		if p == nil {
 			break
 		}
 		for _, part := range [][]byte{p.header, p.body} {
-			if _, err := stream.Write(part); err != nil {
+			if _, err := rw.Write(part); err != nil {
 				return err
 			}
 		}
 		l.mu.Lock()
-		l.dropParcel(lane, p)
+		l.dropBulkFrame(stream, p)
 		l.mu.Unlock()
 	}
 	if err := s.CloseWrite(); err != nil {
@@ -192,15 +192,15 @@ func (l *Link) writeLane(lane *lane) error {
 	return nil
 }
 
-// nextParcel waits for a parcel that is still wanted. If none comes, or none can,
-// it retires the lane and returns nil.
-func (l *Link) nextParcel(lane *lane) *parcel {
+// nextBulkFrame waits for a frame that is still wanted. If none comes, or none can,
+// it retires the stream and returns nil.
+func (l *Link) nextBulkFrame(stream *bulkStream) *bulkFrame {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.awaitParcel(lane) {
-		p := lane.parcels[0]
+	for l.awaitBulkFrame(stream) {
+		p := stream.frames[0]
 		if p.unwanted() {
-			l.dropParcel(lane, p)
+			l.dropBulkFrame(stream, p)
 			continue
 		}
 		if r := p.request; r != nil {
@@ -211,30 +211,30 @@ func (l *Link) nextParcel(lane *lane) *parcel {
 		}
 		return p
 	}
-	l.bulk.open = without(l.bulk.open, lane)
+	l.bulk.open = without(l.bulk.open, stream)
 	return nil
 }
 
-// awaitParcel reports whether the lane has a parcel, or gets one before it has
+// awaitBulkFrame reports whether the stream has a frame, or gets one before it has
 // been idle for too long. l.mu is held.
-func (l *Link) awaitParcel(lane *lane) bool {
-	if len(lane.parcels) == 0 {
-		idle, cancel := context.WithTimeout(context.Background(), laneIdle)
+func (l *Link) awaitBulkFrame(stream *bulkStream) bool {
+	if len(stream.frames) == 0 {
+		idle, cancel := context.WithTimeout(context.Background(), bulkStreamIdle)
 		defer cancel()
-		for len(lane.parcels) == 0 && l.await(idle, nil, lane.wake) == nil { //nolint:revive // The wait is the body.
+		for len(stream.frames) == 0 && l.await(idle, nil, stream.wake) == nil { //nolint:revive // The wait is the body.
 		}
 	}
-	return len(lane.parcels) > 0
+	return len(stream.frames) > 0
 }
 
-// dropParcel takes p out of its lane, if it is still there. l.mu is held.
-func (l *Link) dropParcel(lane *lane, p *parcel) {
-	i := slices.Index(lane.parcels, p)
+// dropBulkFrame takes p out of its stream, if it is still there. l.mu is held.
+func (l *Link) dropBulkFrame(stream *bulkStream, p *bulkFrame) {
+	i := slices.Index(stream.frames, p)
 	if i < 0 {
 		return
 	}
-	lane.parcels = slices.Delete(lane.parcels, i, i+1)
-	lane.queued -= len(p.body)
+	stream.frames = slices.Delete(stream.frames, i, i+1)
+	stream.queued -= len(p.body)
 	l.bulk.release(len(p.body))
 	if p.gone != nil {
 		close(p.gone)
@@ -242,7 +242,7 @@ func (l *Link) dropParcel(lane *lane, p *parcel) {
 }
 
 // Uploading reports whether a large body is still being written, or the peer
-// lately said that it is taking one in.
+// recently said that it is reading one.
 func (l *Link) Uploading() bool {
 	if l.now() < l.uploadingUntil.get() {
 		return true

@@ -148,7 +148,7 @@ func (h *Host) startRound(id PeerID, d *dial) *dial {
 func (h *Host) runDial(d *dial) {
 	r := race{host: h, dial: d}
 	for won := r.run(); won != nil; won = r.run() {
-		l := r.greet(won)
+		l := r.openLink(won)
 		h.mu.Lock()
 		// A waiter may have brought an address since the race last looked.
 		if l != nil || len(d.fresh) == 0 {
@@ -182,7 +182,7 @@ func (l *Link) dialBeside(at []endpoint) {
 	d.add(at)
 	r := race{host: l.host, dial: d}
 	if won := r.run(); won != nil {
-		r.greet(won)
+		r.openLink(won)
 	}
 }
 
@@ -196,7 +196,7 @@ func (d *dial) add(endpoints []endpoint) {
 }
 
 // endRound gives the waiters a link, or the reasons why there is none. When the
-// host is closing they hear that instead.
+// host is closing they get that error instead.
 func (d *dial) endRound(l *Link, reasons []failure) {
 	if r := d.round; r != nil && d.ctx.Err() == nil {
 		d.round, r.link, r.reasons = nil, l, reasons
@@ -220,7 +220,7 @@ func (r *round) outcome(a Address) (*Link, error) {
 	var tried []string
 	var silent bool
 	for _, f := range r.reasons {
-		if _, broken := breach(f.err); broken {
+		if _, broken := violationOf(f.err); broken {
 			return nil, errorf(protocol.Violation, "%v: %v", f.target, f.err)
 		}
 		if errors.Is(f.err, protocol.WrongPeer) && a.names(f.given) {

@@ -49,7 +49,7 @@ func TestInboundLinkEndsADial(t *testing.T) {
 		a, b := w.start(ipA), w.start(ipB)
 		time.AfterFunc(time.Second, func() { b.linkTo(a) })
 		w.takes(time.Second, time.Second+4*latency, func() { must(a.Link(w.Context(), b.at(ipC))) })
-		settle()
+		letNetworkDrain()
 	})
 }
 
@@ -217,14 +217,14 @@ func TestRestartOnTheSamePortShowsAtTheFirstProbe(t *testing.T) {
 func TestNewLinkProbesAFewOlderOnesAtOnce(t *testing.T) {
 	simulate(t, func(w world) {
 		a, b := w.start(ipA), w.start(ipB)
-		for range 2 * maxDoubted {
+		for range 2 * maxProbedLinks {
 			w.start(ipB, as(b), on(":0")).linkTo(a)
 		}
 		time.Sleep(time.Second)
 		w.Partition(ipA, ipB)
 		w.start(ipC, as(b)).linkTo(a)
 		time.Sleep(2 * time.Second)
-		if open := len(a.Links()); open != maxDoubted+1 {
+		if open := len(a.Links()); open != maxProbedLinks+1 {
 			w.Errorf("%d links are open", open)
 		}
 	})
@@ -234,7 +234,7 @@ func TestRestartedNodeFindsItsCallersFromANewPort(t *testing.T) {
 	book := withBook(filepath.Join(t.TempDir(), "book"))
 	simulate(t, func(w world) {
 		a, b, old, _ := w.pair(book)
-		settle()
+		letNetworkDrain()
 		b.kill()
 		w.Partition(ipA, ipB)
 		b = w.start(ipB, as(b), on(ipB+":5000"), book)

@@ -30,11 +30,11 @@ func (e *codedError) Unwrap() []error { return []error{e.code, e.err} }
 
 func errHostClosed() error { return errorf(protocol.Unreachable, "this node has closed its links") }
 
-// lost is the end of a link for a reason in the layers below.
+// lost is the error of a link whose connection has failed.
 func lost(err error) error { return errorf(protocol.Unreachable, "the connection was lost: %v", err) }
 
-// breach returns the code under which err breaks rule F4, if it does.
-func breach(err error) (protocol.Code, bool) {
+// violationOf returns the code of err, if err is a violation of rule F4.
+func violationOf(err error) (protocol.Code, bool) {
 	for _, code := range []protocol.Code{protocol.Violation, protocol.TooLarge} {
 		if errors.Is(err, code) {
 			return code, true
@@ -45,7 +45,7 @@ func breach(err error) (protocol.Code, bool) {
 
 // linkError turns any reason for closing a link into what Link.Err promises.
 func linkError(err error) error {
-	code, broken := breach(err)
+	code, broken := violationOf(err)
 	fault, isFault := errors.AsType[*protocol.Fault](err)
 	switch {
 	case err == nil:

@@ -79,7 +79,7 @@ type facadeNetwork struct{ host *facade }
 func (facadeNetwork) Notify(network.Notifiee)                             {}
 func (facadeNetwork) StopNotify(network.Notifiee)                         {}
 func (facadeNetwork) ConnsToPeer(peer.ID) []network.Conn                  { return nil }
-func (facadeNetwork) ResourceManager() network.ResourceManager            { return new(budgets) }
+func (facadeNetwork) ResourceManager() network.ResourceManager            { return new(resourceManager) }
 func (n facadeNetwork) InterfaceListenAddresses() ([]ma.Multiaddr, error) { return n.host.listens, nil }
 
 // facadeStore keeps no addresses, because the address book does that.
@@ -114,7 +114,7 @@ type facadeStream struct {
 func (s *facadeStream) Read(p []byte) (int, error) {
 	n, err := s.rw.Read(p)
 	if n > 0 {
-		s.link.hear(false)
+		s.link.noteRead(false)
 		s.link.forwarded.set(s.link.now())
 	}
 	return n, err

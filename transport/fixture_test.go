@@ -89,7 +89,8 @@ func startProcess(t testing.TB, options ...option) *process {
 		apply(p, &config)
 	}
 	var err error
-	if p.Host, err = Start(config); err != nil {
+	p.Host, err = Start(config)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { check(t, p.Close()) })
@@ -226,5 +227,5 @@ func (w world) takes(least, most time.Duration, f func()) {
 	}
 }
 
-// settle lets everything that is under way on a healthy network finish.
-func settle() { time.Sleep(20 * latency) }
+// letNetworkDrain lets everything that is under way on a healthy network finish.
+func letNetworkDrain() { time.Sleep(20 * latency) }

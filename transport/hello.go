@@ -107,7 +107,7 @@ func (l *Link) onHello(hello *protocol.Hello) error {
 	}
 	l.noteStamp(hello.Stamp)
 	l.hello.Store(hello)
-	l.remember() // First: whoever is given the link may close it, and dial again by ID.
+	l.remember() // Before the link is published: whoever is given the link may close it, and dial again by ID.
 	if previous == nil {
 		l.establish()
 	}
@@ -125,12 +125,12 @@ func (l *Link) establish() {
 	l.receiver = l.host.config.Handler.Linked(l)
 	l.host.publish(l)
 	close(l.ready)
-	l.announce() // Announce has passed this link over until now.
+	l.announce() // Host.Announce skipped this link until it was published.
 	l.host.config.Logger.Debug("link open", "peer", l.peer, "addr", l.Addr())
 }
 
-// remember enters a serving peer in the book. Its own word on where it is counts
-// only if it is trusted.
+// remember enters a serving peer in the book. The addresses that it reports for
+// itself are entered only if it is trusted.
 func (l *Link) remember() {
 	if !l.serves() || l.isStranger() {
 		return

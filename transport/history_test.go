@@ -150,7 +150,7 @@ func TestAnotherIdentityIsNamedOnASlowPath(t *testing.T) {
 
 // cutOff returns how long a held link outlives a partition, which it then heals.
 func (w world) cutOff(l *Link) time.Duration {
-	settle()
+	letNetworkDrain()
 	w.Partition(ipA, ipB)
 	defer w.HealAll()
 	begun := time.Now()

@@ -53,7 +53,7 @@ type Config struct {
 	// zero), and DialTimeout the least time that Link waits for an answer (3 s if
 	// zero). Both grow to fit a slow path.
 	DeadAfter, DialTimeout time.Duration
-	// Logger gets nothing if nil.
+	// Logger may be nil, and then nothing is logged.
 	Logger *slog.Logger
 }
 
@@ -85,21 +85,21 @@ type Receiver interface {
 
 // Host is one process's presence on the network.
 type Host struct {
-	config    Config
-	started   time.Time
-	instance  uint64 // tells this process from a restarted one
-	book      *book
-	history   *history
-	sockets   sockets
-	quic      *quicCarrier
-	tcp       *tcpCarrier
-	listeners []io.Closer
-	announced []endpoint
-	via       []endpoint    // the ways through config.Via
-	waits     bool          // behind them, for peers to dial it
-	relay     *relayService // nil unless config.Relay
-	lan       *lan          // nil unless config.LAN
-	batches   sync.Pool     // of *bytes.Buffer, so that an idle link holds none
+	config       Config
+	started      time.Time
+	instance     uint64 // tells this process from a restarted one
+	book         *book
+	history      *history
+	sockets      sockets
+	quic         *quicCarrier
+	tcp          *tcpCarrier
+	listeners    []io.Closer
+	announced    []endpoint
+	via          []endpoint    // the endpoints of the relays in config.Via
+	behindRelays bool          // the host holds reservations at those relays, so peers can dial it there
+	relay        *relayService // nil unless config.Relay
+	lan          *lan          // nil unless config.LAN
+	batches      sync.Pool     // of *bytes.Buffer, so that an idle link holds none
 
 	ctx       context.Context // ends when Close begins
 	cancel    context.CancelFunc
@@ -170,24 +170,29 @@ func checkLimit(what string, d, most time.Duration) error {
 
 func (h *Host) start() (err error) {
 	c := h.config
-	if err := h.readPlaces(); err != nil {
+	if err := h.loadAddresses(); err != nil {
 		return &codedError{protocol.BadRequest, err}
 	}
-	if h.book, err = openBook(c.Book, c.ReadOnlyBook); err != nil {
+	h.book, err = openBook(c.Book, c.ReadOnlyBook)
+	if err != nil {
 		return err
 	}
 	h.tasks.Go(func() { h.book.keep(h.ctx, c.Logger) })
-	if h.sockets, err = bindAll(h.ctx, c.Network, c.Listen); err != nil {
+	h.sockets, err = bindAll(h.ctx, c.Network, c.Listen)
+	if err != nil {
 		return err
 	}
-	if h.quic, err = newQUICCarrier(c.Identity, c.Network, h.sockets.udp, c.DialTimeout); err != nil {
+	h.quic, err = newQUICCarrier(c.Identity, c.Network, h.sockets.udp, c.DialTimeout)
+	if err != nil {
 		return err
 	}
-	if h.tcp, err = newTCPCarrier(c.Identity, &h.batches); err != nil {
+	h.tcp, err = newTCPCarrier(c.Identity, &h.batches)
+	if err != nil {
 		return err
 	}
 	if c.Relay {
-		if h.relay, err = newRelayService(h); err != nil {
+		h.relay, err = newRelayService(h)
+		if err != nil {
 			return err
 		}
 	}
@@ -198,7 +203,7 @@ func (h *Host) start() (err error) {
 	if err := h.listen(); err != nil {
 		return err
 	}
-	h.stayInTouch()
+	h.startMaintenance()
 	return nil
 }
 

@@ -27,14 +27,14 @@ type lan struct {
 	service mdns.Service // nil while there is no multicast
 	warned  bool
 
-	mu    sync.Mutex
-	found *lru.Cache[PeerID, []endpoint]
-	news  chan struct{} // closed and replaced when found changes
+	mu      sync.Mutex
+	found   *lru.Cache[PeerID, []endpoint]
+	changed chan struct{} // closed and replaced when found changes
 }
 
 func newLAN(h *Host) *lan {
 	found, _ := lru.New[PeerID, []endpoint](maxLANPeers) // It fails only for a size below 1.
-	return &lan{host: h, found: found, news: make(chan struct{})}
+	return &lan{host: h, found: found, changed: make(chan struct{})}
 }
 
 // restart announces the host's present addresses, and asks for everyone else's.
@@ -43,8 +43,8 @@ func (n *lan) restart() {
 	err := CheckMulticast()
 	if err == nil {
 		f := n.host.facade()
-		// libp2p's mDNS does not ask unless it also announces some IP address. It
-		// keeps a relayed one to itself, so that one does for a host that only dials.
+		// libp2p's mDNS does not ask unless it also announces some IP address. It never
+		// publishes a relayed address, so a host that only dials can give it one of those.
 		f.listens = append(toMultiaddrs(onlyFar(n.host.listensAt())), ma.StringCast("/ip4/0.0.0.0/p2p-circuit"))
 		service := mdns.NewMdnsService(f, lanService, n)
 		if err = service.Start(); err == nil {
@@ -76,8 +76,8 @@ func (n *lan) HandlePeerFound(info peer.AddrInfo) {
 	old, _ := n.found.Peek(info.ID)
 	if at := distinct(append(onlyFar(endpointsOf(info.Addrs)), old...)); len(at) > 0 {
 		n.found.Add(info.ID, at)
-		close(n.news)
-		n.news = make(chan struct{})
+		close(n.changed)
+		n.changed = make(chan struct{})
 	}
 }
 
@@ -86,13 +86,13 @@ func (n *lan) find(ctx context.Context, id PeerID) ([]endpoint, error) {
 	for {
 		n.mu.Lock()
 		at, ok := n.found.Get(id)
-		news := n.news
+		changed := n.changed
 		n.mu.Unlock()
 		if ok {
 			return at, nil
 		}
 		select {
-		case <-news:
+		case <-changed:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}

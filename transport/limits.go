@@ -9,10 +9,10 @@ import "time"
 const (
 	defaultDialTimeout = 3 * time.Second  // callers wait this long for an address to be authenticated
 	firstAnswerTimeout = 10 * time.Second // an attempt goes on this long without a sign of life
-	handshakeTimeout   = time.Minute      // and this long in all, as do an inbound one and the wait for HELLO
+	handshakeTimeout   = time.Minute      // the limit for a whole attempt, for an inbound handshake, and for HELLO
 	maxOverdue         = 2                // attempts at one address that go on after the dial limit
 	upgradeTrips       = 2                // round trips to agree on TLS and to shake hands
-	circuitTrips       = upgradeTrips + 1 // and to ask the relay
+	circuitTrips       = upgradeTrips + 1 // one more to ask the relay
 	dialTrips          = circuitTrips + 1 // the most that a dial needs when nothing is lost
 
 	dialSpacing   = 100 * time.Millisecond // between two dials to one peer
@@ -27,7 +27,7 @@ const (
 	reconnectPause   = time.Second // doubles with each round
 )
 
-// Staying in touch.
+// Persistent links.
 const (
 	keepInterval   = 5 * time.Second // between pings on a link that we keep
 	minRedialPause = 250 * time.Millisecond
@@ -48,7 +48,7 @@ const (
 	minUpgradePause = 5 * time.Second // between tries for a better link; it doubles
 	maxUpgradePause = 10 * time.Minute
 	handoverTime    = time.Second // for calls to move to a better link
-	maxFlushTime    = time.Hour   // for the link that they left to deliver what is queued
+	maxFlushTime    = time.Hour   // for the replaced link to deliver what is queued
 )
 
 // Accepting.
@@ -77,11 +77,11 @@ const (
 
 // Sending and receiving.
 const (
-	controlWindow = 256 << 10 // queued bytes at which Send waits
-	maxBacklog    = 8 << 20   // queued bytes at which Post gives up on the peer
-	bulkWindow    = 32 << 20
-	maxLanes      = 16
-	laneIdle      = 5 * time.Second
+	controlWindow  = 256 << 10 // queued bytes at which Send waits
+	maxBacklog     = 8 << 20   // queued bytes at which Post gives up on the peer
+	bulkWindow     = 32 << 20
+	maxBulkStreams = 16
+	bulkStreamIdle = 5 * time.Second
 
 	tlsRecord    = 16 << 10
 	maxGathered  = 256 << 10              // of records, for one write to TCP
@@ -99,17 +99,17 @@ const (
 
 // Liveness, beside the defaults of package protocol.
 const (
-	maxDoubted     = 4           // links probed for each new one, so that n links cost no n² probes
-	idleBeat       = time.Second // idle PINGs go early by steps of this, which spares the peer's, and QUIC's keepalives
-	hubPeers       = 64
-	idleDeadAfter  = 25 * time.Second
-	minLimit       = time.Second      // for both settings; a peer that takes in a body speaks only every 400 ms
-	maxDeadAfter   = 30 * time.Second // QUIC itself gives up then
-	raisedHalfLife = time.Minute      // of a limit that a false verdict has raised
-	rttMemory      = 10 * time.Second // a sample that comes later starts a new estimate
-	intakeMemory   = time.Second      // how long one sign of a body on its way counts
-	minPatience    = time.Second
-	maxPatience    = 30 * time.Second
+	maxProbedLinks   = 4           // for each new link, so that n links do not cost n² probes
+	idleTick         = time.Second // idle PINGs go this much early, so the peer needs none, nor QUIC a keepalive
+	hubPeers         = 64
+	idleDeadAfter    = 25 * time.Second
+	minLimit         = time.Second      // for DeadAfter and DialTimeout; a peer that is reading a body sends a PONG only every 400 ms
+	maxDeadAfter     = 30 * time.Second // QUIC itself gives up then
+	raisedHalfLife   = time.Minute      // of a limit that a false verdict has raised
+	rttMemory        = 10 * time.Second // a sample that comes later starts a new estimate
+	intakeMemory     = time.Second      // how long one sign of a body on its way counts
+	minAnswerTimeout = time.Second
+	maxAnswerTimeout = 30 * time.Second
 )
 
 // Files.

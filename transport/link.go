@@ -35,7 +35,7 @@ type Link struct {
 	opened  time.Time
 
 	alternatives []endpoint    // all that the dial had to choose from
-	outranked    chan struct{} // a better link to the peer has come up
+	betterLink   chan struct{} // signals that a better link to the peer has come up
 
 	ctx      context.Context // ends with the link
 	cancel   context.CancelFunc
@@ -46,36 +46,36 @@ type Link struct {
 	removed  bool // from the host's table; Host.mu guards it
 
 	hasControl atomic.Bool
-	streams    atomic.Int32 // that the peer has open
+	streams    atomic.Int32 // how many the peer has open
 	hello      atomic.Pointer[protocol.Hello]
 	draining   atomic.Bool
 
-	wanted    atomic.Bool // we dialled it, or call over it
-	stranger  atomic.Bool
-	allowance *rate.Limiter
+	wanted      atomic.Bool // we dialled it, or call over it
+	stranger    atomic.Bool
+	readLimiter *rate.Limiter
 
 	announcing sync.Mutex
 	announced  *protocol.Hello
 
-	pulse
+	liveness
 
 	mu      sync.Mutex
 	err     error // once it is set nothing more is queued
 	linger  time.Duration
 	control batcher
-	bulk    lanes
+	bulk    bulkPool
 }
 
 func newLink(h *Host, c conn, dialled []endpoint) *Link {
 	l := &Link{
 		host: h, conn: c, peer: c.RemotePeer(), dialled: dialled, opened: time.Now(),
-		outranked: make(chan struct{}, 1),
-		ready:     make(chan struct{}),
-		hungUp:    make(chan struct{}),
-		allowance: rate.NewLimiter(strangerRate, strangerBurst),
-		pulse:     pulse{held: make(chan struct{}, 1), doubted: make(chan struct{}, 1)},
-		control:   batcher{gate: newGate(minControlWindow), wake: make(chan struct{}, 1)},
-		bulk:      lanes{gate: newGate(bulkWindow)},
+		betterLink:  make(chan struct{}, 1),
+		ready:       make(chan struct{}),
+		hungUp:      make(chan struct{}),
+		readLimiter: rate.NewLimiter(strangerRate, strangerBurst),
+		liveness:    liveness{held: make(chan struct{}, 1), probeNow: make(chan struct{}, 1)},
+		control:     batcher{backpressure: newBackpressure(minControlWindow), wake: make(chan struct{}, 1)},
+		bulk:        bulkPool{backpressure: newBackpressure(bulkWindow)},
 	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.remote, _ = endpointOf(c.RemoteMultiaddr())
@@ -129,24 +129,24 @@ func (l *Link) Err() error {
 // matches protocol.Violation or protocol.TooLarge the peer is told in a GOAWAY.
 func (l *Link) Close(err error) {
 	err = linkError(err)
-	if code, broken := breach(err); broken {
+	if code, broken := violationOf(err); broken {
 		l.end(err, &protocol.GoAway{Code: code, Message: protocol.Clip(err.Error())}, goAwayLinger)
 	} else {
 		l.end(err, nil, 0)
 	}
 }
 
-// end closes the link, unless it is closed. The peer has linger to read what is
-// queued, and then the farewell if there is one.
-func (l *Link) end(err error, farewell *protocol.GoAway, linger time.Duration) {
+// end closes the link, unless it is closed. The peer gets linger to read what is
+// queued, which ends with goAway unless that is nil.
+func (l *Link) end(err error, goAway *protocol.GoAway, linger time.Duration) {
 	l.host.remove(l)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.err != nil {
 		return
 	}
-	if farewell != nil {
-		_ = l.batch(farewell, nil) // A clipped message always fits.
+	if goAway != nil {
+		_ = l.batch(goAway, nil) // A clipped message always fits.
 	}
 	if l.Hello() != nil {
 		l.host.history.unlinked(l.peer, l.RTT())
@@ -195,8 +195,8 @@ func (l *Link) awaitHangUp() {
 		case <-time.After(max(l.linger, 2*l.RTT())):
 		}
 		// A link that was only replaced may hold a request that nobody will send again.
-		// The peer speaks for as long as it takes that in (P4).
-		flushing := errors.Is(l.err, errSuperseded) && l.now()-l.heard.get() < idleDeadAfter
+		// The peer sends PONGs for as long as it is reading that request (P4).
+		flushing := errors.Is(l.err, errSuperseded) && l.now()-l.lastRead.get() < idleDeadAfter
 		if !flushing || l.now()-ended > maxFlushTime || l.host.ctx.Err() != nil {
 			return
 		}

@@ -65,16 +65,16 @@ func TestBulkStreamsAreBoundedAndCloseWhenIdle(t *testing.T) {
 	onBoth(t, func(w world) {
 		_, b, ab, ba := w.pair()
 		for range 2 {
-			for range 3 * maxLanes {
+			for range 3 * maxBulkStreams {
 				send(w, ab, pattern(protocol.MaxSmallBody+1))
 			}
-			for range 3 * maxLanes {
+			for range 3 * maxBulkStreams {
 				check(w, (<-b.got).err)
 			}
-			if n := ba.streams.Load() - 1; n < 1 || n > maxLanes {
+			if n := ba.streams.Load() - 1; n < 1 || n > maxBulkStreams {
 				w.Errorf("%d bulk streams are open", n)
 			}
-			time.Sleep(laneIdle + time.Second)
+			time.Sleep(bulkStreamIdle + time.Second)
 			if n := ba.streams.Load() - 1; n != 0 {
 				w.Errorf("%d idle bulk streams are open", n)
 			}
@@ -200,7 +200,7 @@ func TestCloseIsPromptWhenBothCloseAndBoundedWhenThePeerIsGone(t *testing.T) {
 			go b.Close()
 			check(w, a.Close())
 		})
-		settle()
+		letNetworkDrain()
 		a, _, ab, _ = w.pair()
 		w.Partition(ipA, ipB)
 		send(w, ab, pattern(1<<20))
@@ -213,13 +213,13 @@ func TestAnnounceRepeatsHelloOnlyWhenItChanged(t *testing.T) {
 		_, b, ab, _ := w.pair()
 		first := ab.Hello()
 		b.Announce()
-		settle()
+		letNetworkDrain()
 		if ab.Hello() != first {
 			w.Error("an unchanged HELLO was sent again")
 		}
 		b.ops.Store(&[]protocol.Op{{Name: "new"}})
 		b.Announce()
-		settle()
+		letNetworkDrain()
 		if _, ok := ab.Hello().Op("new"); !ok {
 			w.Error("the new operation was not announced")
 		}

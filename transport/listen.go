@@ -32,7 +32,7 @@ func (h *Host) acceptQUIC(listener libp2p.Listener) {
 		if err != nil {
 			return
 		}
-		// libp2p drops connections when 16 wait here, so nothing slow may.
+		// libp2p drops connections when 16 wait here, so nothing here may be slow.
 		h.tasks.Go(func() { h.open(c, nil) })
 	}
 }
@@ -40,7 +40,7 @@ func (h *Host) acceptQUIC(listener libp2p.Listener) {
 func (h *Host) acceptTCP(listener net.Listener) {
 	for {
 		raw, err := listener.Accept()
-		if err != nil { // Running out of file descriptors, for one, passes.
+		if err != nil { // Some errors, such as a lack of file descriptors, are temporary.
 			if errors.Is(err, net.ErrClosed) || !sleep(h.ctx, acceptPause) {
 				return
 			}

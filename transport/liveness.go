@@ -14,19 +14,19 @@ type atomicDuration struct{ ns atomic.Int64 }
 func (d *atomicDuration) get() time.Duration  { return time.Duration(d.ns.Load()) }
 func (d *atomicDuration) set(v time.Duration) { d.ns.Store(int64(v)) }
 
-// pulse is what a link knows of its peer's health.
-type pulse struct {
-	holds   atomic.Int64
-	alert   atomic.Bool   // the watch needs no waking for a new hold
-	held    chan struct{} // wakes the watch
-	doubted chan struct{} // makes it probe at once
+// liveness is what a link knows of its peer's health.
+type liveness struct {
+	holds    atomic.Int64
+	alert    atomic.Bool   // the watch is on its quick timing, so a new hold need not wake it
+	held     chan struct{} // wakes the watch
+	probeNow chan struct{} // makes it probe at once
 
-	heard          atomicDuration // the last byte
+	lastRead       atomicDuration // when the last byte arrived
 	asked          atomicDuration // the first probe since then
 	active         atomicDuration // a stranger's last frame, other than a PONG
 	ponged         atomicDuration // our last answer to a PING
 	intake         atomicDuration // the last piece of an unfinished frame
-	reassured      atomicDuration // our last unprompted PONG, or the start of the intake
+	unpromptedPong atomicDuration // our last unprompted PONG, or the start of the intake
 	unanswered     atomicDuration // the first whole frame of a call since our last write
 	forwarded      atomicDuration // the last byte on a stream of libp2p's, such as a circuit
 	measured       atomicDuration // the last sample of the round trip
@@ -63,7 +63,7 @@ func (l *Link) DeadAfter() time.Duration {
 // Suspect reports whether the answer to a probe is overdue.
 func (l *Link) Suspect() bool {
 	asked := l.asked.get()
-	return asked > l.heard.get() && l.now()-asked >= max(protocol.DefaultPingInterval, 2*l.RTT())
+	return asked > l.lastRead.get() && l.now()-asked >= max(protocol.DefaultPingInterval, 2*l.RTT())
 }
 
 // keepWatch runs the link's watch until the link ends.
@@ -80,8 +80,8 @@ func (l *Link) keepWatch() {
 		case <-timer.C:
 		case <-l.held:
 			why = holding
-		case <-l.doubted:
-			why = doubting
+		case <-l.probeNow:
+			why = suspecting
 		case <-sightings.C:
 			l.remember()
 		case <-l.Done():
@@ -95,16 +95,17 @@ func (l *Link) keepWatch() {
 	}
 }
 
-// refreshInterval decides which side's PINGs keep an idle link: the one with the
-// shorter. That is a host with many links, which can batch them, or else the dialler.
+// refreshInterval is the time between our PINGs on an idle link. Only the side with
+// the shorter interval ends up sending them. That is a host with many links, which
+// can send them together, or else the dialler.
 func (l *Link) refreshInterval() time.Duration {
 	const stampsPerGrace = 3
 	interval := protocol.DefaultIdleInterval
 	if len(l.dialled) > 0 {
-		interval -= idleBeat
+		interval -= idleTick
 	}
 	if l.host.isHub() {
-		interval -= 2 * idleBeat
+		interval -= 2 * idleTick
 	}
 	return max(min(interval, l.host.config.Grace/stampsPerGrace), time.Millisecond)
 }
@@ -114,17 +115,17 @@ func (l *Link) check(w *watch, why cause) error {
 	if why == idling && l.holds.Load() > 0 {
 		why = holding
 	}
-	heard, now := l.heard.get(), l.now()
+	lastRead, now := l.lastRead.get(), l.now()
 	w.refresh, w.ponged, w.deadAfter = l.refreshInterval(), l.ponged.get(), l.DeadAfter()
 	if w.deadAfter > l.host.config.DeadAfter {
 		w.ponged = 0 // Only PINGs of our own can show that the path is quick again.
 	}
-	switch w.step(now, heard, why) {
+	switch w.step(now, lastRead, why) {
 	case dead:
-		l.host.history.fellSilent(l.peer, silence{l.Hello().Liveness.Instance, l.remote.host, l.opened.Add(heard), w.deadAfter})
-		return errorf(protocol.Unreachable, "silent for %v", (now - heard).Round(100*time.Millisecond))
+		l.host.history.fellSilent(l.peer, silence{l.Hello().Liveness.Instance, l.remote.host, l.opened.Add(lastRead), w.deadAfter})
+		return errorf(protocol.Unreachable, "silent for %v", (now - lastRead).Round(100*time.Millisecond))
 	case probe:
-		if l.asked.get() <= heard {
+		if l.asked.get() <= lastRead {
 			l.asked.set(now)
 		}
 		l.ping(l.newNonce())
@@ -141,36 +142,36 @@ func (l *Link) check(w *watch, why cause) error {
 	return nil
 }
 
-// hear notes that bytes arrived. While long frames keep coming it tells the peer
-// so, whose own PINGs may be stuck behind them (P4).
-func (l *Link) hear(midFrame bool) {
+// noteRead records that bytes have arrived. While a long frame is arriving it also sends
+// unprompted PONGs, because the peer's PINGs may be stuck behind that frame (P4).
+func (l *Link) noteRead(midFrame bool) {
 	now := l.now()
-	l.heard.set(now)
+	l.lastRead.set(now)
 	if !midFrame {
 		return
 	}
 	if last := l.intake.get(); last == 0 || now-last > l.DeadAfter() {
-		l.reassured.set(now)
+		l.unpromptedPong.set(now)
 	}
 	l.intake.set(now)
-	l.reassure(&l.reassured)
+	l.pongIfBusy(&l.unpromptedPong)
 }
 
-// takeIn notes a whole frame of a call. PINGs can be stuck behind a backlog of
-// short frames too, none of which need draw an answer.
-func (l *Link) takeIn() {
+// noteFrame records that a whole frame of a call has arrived. The peer's PINGs can also
+// be stuck behind many short frames, and those may draw no answer from us.
+func (l *Link) noteFrame() {
 	if l.unanswered.get() == 0 {
-		l.unanswered.set(l.heard.get())
+		l.unanswered.set(l.lastRead.get())
 	}
-	l.reassure(&l.unanswered)
+	l.pongIfBusy(&l.unanswered)
 }
 
-// reassure sends an unprompted PONG if bytes have kept coming for a probe's
-// interval since the given moment, which it then moves up.
-func (l *Link) reassure(since *atomicDuration) {
-	heard, from := l.heard.get(), since.get()
-	if from != 0 && heard-from >= protocol.DefaultPingInterval && l.Hello() != nil {
-		since.set(heard)
+// pongIfBusy sends an unprompted PONG if bytes have been arriving for a whole ping
+// interval after since. It then advances since.
+func (l *Link) pongIfBusy(since *atomicDuration) {
+	lastRead, from := l.lastRead.get(), since.get()
+	if from != 0 && lastRead-from >= protocol.DefaultPingInterval && l.Hello() != nil {
+		since.set(lastRead)
 		l.Post(&protocol.Pong{Stamp: l.newStamp()})
 	}
 }

@@ -59,9 +59,9 @@ func TestIdleLinkIsProbedRarelyButNotForgotten(t *testing.T) {
 		_, _, ab, ba := w.pair()
 		must(ab.Ping(w.Context()))
 		time.Sleep(time.Second)
-		heard := ab.heard.get()
+		lastRead := ab.lastRead.get()
 		time.Sleep(10 * time.Second)
-		if ab.heard.get() != heard {
+		if ab.lastRead.get() != lastRead {
 			w.Error("an idle link chattered")
 		}
 		time.Sleep(5 * time.Minute)

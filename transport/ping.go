@@ -49,7 +49,7 @@ func (l *Link) RTT() time.Duration { return l.rtt.get() }
 // Patience is how long to wait for an answer before asking again: twice the tail
 // of the round trips, from 1 s to 30 s.
 func (l *Link) Patience() time.Duration {
-	return min(max(2*(l.rtt.get()+4*l.deviation.get()), minPatience), maxPatience)
+	return min(max(2*(l.rtt.get()+4*l.deviation.get()), minAnswerTimeout), maxAnswerTimeout)
 }
 
 // Stamp is the peer's newest stamp, for a REQUEST to echo (P5).

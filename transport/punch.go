@@ -11,8 +11,8 @@ import (
 	ma "github.com/multiformats/go-multiaddr"
 )
 
-// observedAt is where l's relay sees our UDP socket now. A link to it on TCP cannot
-// say, and may be on TCP only because a packet was lost, so QUIC is tried again.
+// observedAt is where l's relay sees our UDP socket now. A TCP link to the relay
+// cannot show that. Such a link may be due only to a lost packet, so QUIC is tried again.
 func (l *Link) observedAt() []endpoint {
 	h, relay := l.host, l.circuit.through
 	select {

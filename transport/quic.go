@@ -55,7 +55,7 @@ func (q *quicCarrier) newTransport(identity *Identity, bind func(string, *net.UD
 	}
 	manager.ClientConfig().HandshakeIdleTimeout = q.handshakeIdle
 	q.managers = append(q.managers, manager)
-	return libp2pquic.NewTransport(identity.key, manager, nil, nil, new(budgets))
+	return libp2pquic.NewTransport(identity.key, manager, nil, nil, new(resourceManager))
 }
 
 // bind hands libp2p a socket that is already listening, or a new one to dial from.

@@ -14,7 +14,7 @@ import (
 // QUIC, then relays, then TCP. It belongs to the dial's goroutine.
 //
 // An attempt that outlasts the dial limit is overdue. It counts as failed, so that
-// callers hear of a dead peer quickly, but it goes on: on a path that is only slow
+// callers learn of a dead peer quickly, but it goes on: on a path that is only slow
 // it still wins, and the limit then grows to fit.
 type race struct {
 	host     *Host
@@ -41,7 +41,7 @@ func (r *race) run() *attempt {
 		if overdue == nil && len(r.queue) > 0 {
 			continue
 		}
-		if overdue == nil && r.concede() {
+		if overdue == nil && r.reportFailure() {
 			return nil
 		}
 		select {
@@ -158,9 +158,9 @@ func (r *race) note(a *attempt) bool {
 	return len(a.resolved) > 0
 }
 
-// concede tells the waiters that every address has failed, unless one of them has
+// reportFailure tells the waiters that every address has failed, unless one of them has
 // just brought another. It reports whether the race is over.
-func (r *race) concede() bool {
+func (r *race) reportFailure() bool {
 	r.host.mu.Lock()
 	defer r.host.mu.Unlock()
 	if len(r.dial.fresh) > 0 {
@@ -174,11 +174,11 @@ func (r *race) concede() bool {
 	return len(r.running) == 0
 }
 
-// greet makes a link of the winning connection. Nothing cancels it, not even an
+// openLink makes a link of the winning connection. Nothing cancels it, not even an
 // inbound link: the peer may already be using this one, and two peers that each
 // dropped their own would be left with none. A link whose HELLO is overdue counts
 // as a failure, but it goes on waiting.
-func (r *race) greet(won *attempt) *Link {
+func (r *race) openLink(won *attempt) *Link {
 	r.host.mu.RLock()
 	known := slices.Clone(r.dial.known)
 	r.host.mu.RUnlock()

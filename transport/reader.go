@@ -29,7 +29,7 @@ func (r *reader) Read(p []byte) (int, error) {
 	l := r.link
 	n, err := r.stream.Read(p)
 	if n > 0 {
-		l.hear(r.midFrame)
+		l.noteRead(r.midFrame)
 		l.pace(min(n/strangerTokenBytes, strangerBurst))
 		return n, nil // A stream repeats its error.
 	}
@@ -109,7 +109,7 @@ func (r *reader) take(n int) ([]byte, error) {
 func (r *reader) deliver(f protocol.Frame) error {
 	l := r.link
 	if l.ctx.Err() != nil {
-		return nil // Read on, to the end that the peer gives the stream.
+		return nil // The link has ended. Keep reading until the peer closes the stream.
 	}
 	if l.stranger.Load() && f.Type() != protocol.TypePong {
 		l.active.set(l.now())
@@ -134,18 +134,18 @@ func (r *reader) deliver(f protocol.Frame) error {
 			return nil
 		}
 	}
-	l.takeIn()
+	l.noteFrame()
 	l.receiver.Receive(f, &r.body)
 	return nil
 }
 
-// onGoAway reports whether the receiver is to hear of it.
+// onGoAway reports whether to pass the frame on to the receiver.
 func (l *Link) onGoAway(f *protocol.GoAway) bool {
 	if f.Code == protocol.Draining {
 		l.draining.Store(true)
 		return l.Hello() != nil
 	}
-	code, broken := breach(f.Code)
+	code, broken := violationOf(f.Code)
 	if !broken {
 		code = protocol.Unreachable
 	}

@@ -44,7 +44,7 @@ func (r *relayService) open(ctx context.Context, to PeerID, protocol string) (ne
 	if l == nil || l.Relayed() {
 		return nil, errors.New("the peer has no link to this relay")
 	}
-	signal(l.doubted) // If it has gone, the caller hears so in seconds.
+	signal(l.probeNow) // If the peer is gone, the caller finds out within seconds.
 	l.announce()
 	return l.openFor(ctx, protocol)
 }

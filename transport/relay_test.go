@@ -227,7 +227,7 @@ func TestKeptLinkLetsTheHubCallByIDAlone(t *testing.T) {
 		hub = w.start(ipC, as(hub))
 		w.SetName("hub.example", ipC)
 		w.takes(0, maxRedialPause+defaultDialTimeout, func() { <-hub.linked })
-		settle()
+		letNetworkDrain()
 		hub.find(spoke)
 	})
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// A frame in a batch can be neither recalled nor brought up to date. So the queue
-// holds about what the link carries in batchTime, and other senders wait outside it.
+// Once a frame is in a batch, it can be neither withdrawn nor given a newer stamp. So
+// the queue holds only about what the link carries in batchTime, and other senders wait.
 const (
 	batchTime        = 100 * time.Millisecond
 	minControlWindow = 4 << 10
@@ -23,17 +23,17 @@ const (
 
 // batcher gathers small frames while the last batch is written. Link.mu guards it.
 type batcher struct {
-	gate
+	backpressure
 	pending *bytes.Buffer // nil when there is nothing to write
 	wake    chan struct{}
 
-	// writing is when the write in progress began, and slowUntil is until when a
-	// slow one counts as a backlog. Both are ages of the link, and need no lock.
+	// writing is when the write in progress began. After a slow write, the link counts
+	// as backlogged until slowUntil. Both are ages of the link, and need no lock.
 	writing, slowUntil atomicDuration
 }
 
 // Backlogged reports whether small frames are being held up on their way out, or
-// were so lately that they may not have been answered yet.
+// were held up so recently that they may not have been answered yet.
 func (l *Link) Backlogged() bool {
 	now, writing := l.now(), l.control.writing.get()
 	return writing != 0 && now-writing > batchTime || now < l.control.slowUntil.get()
@@ -41,8 +41,8 @@ func (l *Link) Backlogged() bool {
 
 // Send queues a frame, and waits while the link's queue is full. After an error
 // no byte of the frame will ever be sent; without one it may still be lost with
-// the link. Frames with bodies up to 16 KiB arrive in order. Larger ones travel
-// beside them, and never hold them up.
+// the link. Frames with bodies up to protocol.MaxSmallBody arrive in order. Larger
+// ones travel beside them, and never hold them up.
 //
 // A REQUEST waits until its header can be written, and Send then renews its stamp
 // and takes the wait off its time remaining. Any other large frame is dropped if
@@ -63,7 +63,7 @@ func (l *Link) Send(ctx context.Context, f protocol.Frame, body []byte) error {
 		return l.batch(f, body)
 	}
 	since := l.now()
-	if err := l.pass(ctx, &l.control.gate); err != nil {
+	if err := l.waitForRoom(ctx, &l.control.backpressure); err != nil {
 		return err
 	}
 	if r, ok := f.(*protocol.Request); ok {
@@ -169,7 +169,7 @@ func nextWindow(window, size int, took time.Duration) int {
 	return min(max(window, minControlWindow), controlWindow)
 }
 
-// takeBatch empties the queue, which then takes window bytes.
+// takeBatch empties the queue, and sets its limit to window bytes.
 func (l *Link) takeBatch(window int) (batch *bytes.Buffer, last bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -28,10 +28,10 @@ func (l *Link) want() *Link {
 	return l
 }
 
-// pace slows the reading of a stranger's link to its allowance.
+// pace slows the reading of a stranger's link to its rate limit.
 func (l *Link) pace(tokens int) {
 	if l.isStranger() {
-		_ = l.allowance.WaitN(l.ctx, tokens) // It fails only when the link has ended.
+		_ = l.readLimiter.WaitN(l.ctx, tokens) // It fails only when the link has ended.
 	}
 }
 

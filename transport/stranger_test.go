@@ -20,7 +20,7 @@ func TestStrangerIsToldNoAddressesAndNotRememberedUntilTrusted(t *testing.T) {
 		}
 		b.distrust.Store(false)
 		b.Announce()
-		settle()
+		letNetworkDrain()
 		if len(ab.Hello().Addrs) != 2 || len(b.book.lookup(a.ID())) != 2 {
 			w.Errorf("once trusted: told %v, remembered at %v", ab.Hello().Addrs, b.book.lookup(a.ID()))
 		}
@@ -38,7 +38,7 @@ func TestAdvertisedAddressesCountOnlyFromATrustedPeerAndNeverAsLoopback(t *testi
 			s := w.rawStream(w.rawConn(b), hello)
 			l := (<-b.linked).want()
 			must(s.Write(hello))
-			settle()
+			letNetworkDrain()
 			if known := b.book.lookup(l.Peer()); len(known) != want {
 				w.Errorf("distrusted: %v; the book has %v", distrust, known)
 			}
@@ -50,10 +50,10 @@ func TestStrangersLargeBodyIsAnnouncedButNeverAllocated(t *testing.T) {
 	simulate(t, func(w world) {
 		_, b, ab, ba := w.pair(wary)
 		b.skipBody.Store(true)
-		for range 3 * maxLanes { // The node can refuse each of these by name.
+		for range 3 * maxBulkStreams { // The node can refuse each of these by name.
 			send(w, ab, pattern(protocol.MaxSmallBody+1))
 		}
-		for range 3 * maxLanes {
+		for range 3 * maxBulkStreams {
 			<-b.got
 		}
 		b.skipBody.Store(false)
@@ -141,7 +141,7 @@ func TestSilentTCPSocketsKeepNobodyOut(t *testing.T) {
 		for range 2 * maxTCPHandshakes {
 			must(crowd.DialTCP(w.Context(), netip.MustParseAddrPort(b.Addrs()[0])))
 		}
-		settle()
+		letNetworkDrain()
 		if n := b.tcp.handshakes.Len(); n != maxTCPHandshakes {
 			w.Errorf("%d handshakes are under way", n)
 		}
@@ -157,16 +157,16 @@ func TestOnlyStrangersHaveFewWindowsOnTCP(t *testing.T) {
 		for _, stranger := range []bool{false, true} {
 			b.distrust.Store(stranger)
 			c := w.rawConn(b)
-			c.Scope().(*budget).link.Store(new(Link)) // This end sets itself no limit.
-			settle()
+			c.Scope().(*connScope).link.Store(new(Link)) // This end sets itself no limit.
+			letNetworkDrain()
 			for range maxStrangerWindows / window {
 				must(c.OpenStream(w.Context()))
 			}
-			if settle(); c.IsClosed() {
+			if letNetworkDrain(); c.IsClosed() {
 				w.Fatal("closed within the limit")
 			}
 			must(c.OpenStream(w.Context()))
-			if settle(); c.IsClosed() != stranger {
+			if letNetworkDrain(); c.IsClosed() != stranger {
 				w.Errorf("stranger: %v; closed: %v", stranger, c.IsClosed())
 			}
 		}

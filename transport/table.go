@@ -15,7 +15,7 @@ type table struct {
 type peerLinks struct {
 	greeting []*Link // waiting for HELLO
 	linked   []*Link // oldest first
-	best     *Link   // of those that serve
+	best     *Link   // the best of those that lead to a serving process
 }
 
 func (p *peerLinks) chooseBest() {
@@ -27,13 +27,13 @@ func (p *peerLinks) chooseBest() {
 	}
 }
 
-// doubt probes the newest links that serve. Only one process serves as a peer, so
-// when it makes a new link the older ones may be to a process that has died.
-func (p *peerLinks) doubt() {
-	left := maxDoubted
+// probeNewest probes the peer's newest links to a serving process. A peer has only one
+// such process, so a new link suggests that the process behind the others has died.
+func (p *peerLinks) probeNewest() {
+	left := maxProbedLinks
 	for _, l := range slices.Backward(p.linked) {
 		if left > 0 && l.serves() {
-			signal(l.doubted)
+			signal(l.probeNow)
 			left--
 		}
 	}
@@ -47,8 +47,8 @@ func (t *table) all() []*Link {
 	return links
 }
 
-// find returns the link to use for a: the best one that serves, or else one that
-// dialling a would only make again.
+// find returns the link to use for a. That is the best link to a serving process or,
+// if there is none, a link that we dialled at the address that a would dial again.
 func (t *table) find(a Address) *Link {
 	p := t.peers[a.Peer]
 	if p == nil {
@@ -106,7 +106,7 @@ func (l *Link) start() {
 		l.Close(err)
 	}
 	l.reviewTrust()
-	if b, ok := l.conn.Scope().(*budget); ok {
+	if b, ok := l.conn.Scope().(*connScope); ok {
 		b.link.Store(l)
 	}
 	h.tasks.Go(l.run)
@@ -139,7 +139,7 @@ func (h *Host) publish(l *Link) {
 		return
 	}
 	if l.serves() {
-		p.doubt()
+		p.probeNewest()
 		if d := h.dials[l.peer]; d != nil {
 			d.finish(l, nil)
 		}
@@ -148,7 +148,7 @@ func (h *Host) publish(l *Link) {
 	p.chooseBest()
 	for _, other := range p.linked {
 		if len(other.dialled) > 0 && p.best == l && l.kind() < other.kind() {
-			signal(other.outranked)
+			signal(other.betterLink)
 		}
 	}
 }

@@ -89,6 +89,6 @@ func (t *tcpCarrier) upgrade(ctx context.Context, raw net.Conn, dir network.Dire
 		}
 	}
 	begun := time.Now()
-	c, err := t.upgrader.Upgrade(ctx, nil, wrapped, dir, id, new(budget))
+	c, err := t.upgrader.Upgrade(ctx, nil, wrapped, dir, id, new(connScope))
 	return upgraded{c, time.Since(begun) / upgradeTrips}, err
 }

@@ -27,7 +27,7 @@ func (l *Link) Superseded() bool {
 	best := l.host.serving(l.peer)
 	// A better link that has been silent since l opened may be why l was made.
 	return best != nil && best.kind() < l.kind() && best.Hello().Ledger == l.Hello().Ledger &&
-		best.opened.Add(best.heard.get()).After(l.opened)
+		best.opened.Add(best.lastRead.get()).After(l.opened)
 }
 
 // upgradable reports whether this end has a part in replacing the link.
@@ -50,7 +50,7 @@ func (l *Link) upgrade() {
 	for pause := minUpgradePause; ; pause = min(2*pause, maxUpgradePause) {
 		select {
 		case <-time.After(wait):
-		case <-l.outranked:
+		case <-l.betterLink:
 		case <-l.Done():
 			return
 		}

@@ -79,7 +79,7 @@ func (w world) replacedInMidBody(body []byte) (a, b *process) {
 	tcp.Hold()
 	w.Carry(sim.UDP | sim.TCP)
 	<-b.linked
-	settle()
+	letNetworkDrain()
 	w.Set(sim.Conditions{Latency: latency, BitsPerSecond: 200_000})
 	send(w, tcp, body)
 	tcp.Release() // as does a call that leaves its request running

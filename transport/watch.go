@@ -12,7 +12,7 @@ type watch struct {
 	refresh   time.Duration // the longest gap between the stamps that we send
 	deadAfter time.Duration // the silence that a held link may keep
 	phase     time.Duration // the host's age when the link opened
-	ponged    time.Duration // our last PONG, which carried one
+	ponged    time.Duration // when we last sent a PONG, which carries a stamp too
 	alert     bool          // the quick timing applies
 	since     time.Duration // silence before this is not held against the peer
 	probed    time.Duration
@@ -23,9 +23,9 @@ type watch struct {
 type cause int
 
 const (
-	idling   cause = iota // no call waits
-	holding               // some call does
-	doubting              // there is reason to think that the peer is gone
+	idling     cause = iota // no call waits
+	holding                 // some call does
+	suspecting              // there is reason to think that the peer is gone
 )
 
 type verdict int
@@ -36,11 +36,11 @@ const (
 	dead
 )
 
-// step judges a link on which the last byte arrived at heard.
-func (w *watch) step(now, heard time.Duration, why cause) verdict {
+// step judges a link on which the last byte arrived at lastRead.
+func (w *watch) step(now, lastRead time.Duration, why cause) verdict {
 	// An unanswered probe keeps the watch alert after the calls have left, or a
 	// series of short deadlines would never find the link dead.
-	alert := why != idling || w.alert && heard <= w.probed
+	alert := why != idling || w.alert && lastRead <= w.probed
 	// If we are this late we were paused, and the answer may be waiting unread.
 	paused := now-w.due > protocol.DefaultPingInterval
 	if paused || alert && !w.alert {
@@ -53,23 +53,23 @@ func (w *watch) step(now, heard time.Duration, why cause) verdict {
 	if alert {
 		interval, deadAfter, ponged = protocol.DefaultPingInterval, w.deadAfter, 0
 	}
-	deadline := max(heard, w.since) + deadAfter
+	deadline := max(lastRead, w.since) + deadAfter
 	if now >= deadline {
 		return dead
 	}
 	nextProbe := func() time.Duration {
-		return min(max(heard, w.probed)+interval, w.onBeat(max(ponged, w.probed)+w.refresh))
+		return min(max(lastRead, w.probed)+interval, w.alignToTick(max(ponged, w.probed)+w.refresh))
 	}
 	v := wait
-	if paused || why == doubting || now >= nextProbe() {
+	if paused || why == suspecting || now >= nextProbe() {
 		v, w.probed = probe, now
 	}
 	w.due = min(nextProbe(), deadline)
 	return v
 }
 
-// onBeat brings t forward to a beat that all the host's links share. Waking an
-// idle process costs far more than a PING, so it had better send many at once.
-func (w *watch) onBeat(t time.Duration) time.Duration {
-	return t - (t+w.phase)%min(idleBeat, w.refresh/4)
+// alignToTick rounds t down to a tick that all the host's links share. Waking an
+// idle process costs far more than a PING, so each wake-up should send many.
+func (w *watch) alignToTick(t time.Duration) time.Duration {
+	return t - (t+w.phase)%min(idleTick, w.refresh/4)
 }

@@ -124,7 +124,7 @@ func TestLossInTheMiddleOfAFrameIsNoViolation(t *testing.T) {
 			w.rawStream(raw, plainHello())
 			l := <-b.linked
 			bulk := w.rawStream(raw, encode(chunk(protocol.NewID(), 0), 1<<20), pattern(100))
-			settle()
+			letNetworkDrain()
 			if reset {
 				check(w, bulk.Reset())
 			} else {
@@ -158,9 +158,9 @@ func TestBulkStreamThatOvertakesHelloWaitsForIt(t *testing.T) {
 		b := w.start(ipB)
 		raw := w.rawConn(b)
 		control := w.rawStream(raw)
-		settle()
+		letNetworkDrain()
 		w.rawStream(raw, encode(chunk(protocol.NewID(), 0), 1), []byte("x"))
-		settle()
+		letNetworkDrain()
 		must(control.Write(plainHello()))
 		check(w, (<-b.got).err)
 	})
@@ -170,14 +170,14 @@ func TestDeclaredLengthCommitsLittleMemory(t *testing.T) {
 	simulate(t, func(w world) {
 		raw := w.rawConn(w.start(ipB))
 		w.rawStream(raw, plainHello())
-		settle()
+		letNetworkDrain()
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		const streams = 32
 		for range streams {
 			w.rawStream(raw, encode(chunk(protocol.NewID(), 0), protocol.DefaultMaxBody), []byte("x"))
 		}
-		settle()
+		letNetworkDrain()
 		runtime.ReadMemStats(&after)
 		if each := (after.TotalAlloc - before.TotalAlloc) / streams; each < firstAllocation || each > 2*firstAllocation {
 			w.Errorf("%d bytes for each body", each)

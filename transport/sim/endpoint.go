@@ -64,7 +64,8 @@ func (e *Endpoint) bind(protocol Protocols, local netip.AddrPort, s socket) (por
 	}
 	p := port{protocol, netip.AddrPortFrom(e.ip, local.Port())}
 	for tries := 0; local.Port() == 0 && tries < math.MaxUint16-firstFreePort; tries++ {
-		if p.addr = e.nextPort(); e.net.ports[p] == nil {
+		p.addr = e.nextPort()
+		if e.net.ports[p] == nil {
 			break
 		}
 	}

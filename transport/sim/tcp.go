@@ -136,7 +136,8 @@ func (c *tcpConn) Read(buf []byte) (int, error) {
 		return 0, io.EOF
 	}
 	size := copy(buf, first.data)
-	if first.data = first.data[size:]; len(first.data) == 0 {
+	first.data = first.data[size:]
+	if len(first.data) == 0 {
 		c.inbox = c.inbox[1:]
 	}
 	c.unread -= size

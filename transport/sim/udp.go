@@ -61,7 +61,8 @@ func (s *udpSocket) expect(p packet) {
 	for i > 0 && s.inbox[i-1].arrival.After(p.arrival) {
 		i--
 	}
-	if s.inbox = slices.Insert(s.inbox, i, p); i == 0 {
+	s.inbox = slices.Insert(s.inbox, i, p)
+	if i == 0 {
 		s.reader.wake()
 	}
 }

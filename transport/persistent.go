@@ -8,19 +8,19 @@ import (
 	"time"
 )
 
-// stayInTouch starts all that keeps the host findable.
-func (h *Host) stayInTouch() {
+// startMaintenance starts the goroutines that keep the host reachable.
+func (h *Host) startMaintenance() {
 	h.tasks.Go(h.keepReconnecting)
 	for _, a := range h.config.Connect {
-		h.tasks.Go((&keeper{host: h, to: a, role: "peer"}).run)
+		h.tasks.Go((&persistentPeer{host: h, to: a, role: "peer"}).run)
 	}
-	if h.waits {
+	if h.behindRelays {
 		for _, a := range h.config.Via {
-			h.tasks.Go((&keeper{host: h, to: a, role: "relay", renew: (*Link).reserve}).run)
+			h.tasks.Go((&persistentPeer{host: h, to: a, role: "relay", renew: (*Link).reserve}).run)
 		}
 	}
 	everywhere := slices.ContainsFunc(h.sockets.endpoints(), func(e endpoint) bool { return e.ip().IsUnspecified() })
-	if everywhere || h.waits || len(h.config.Connect) > 0 {
+	if everywhere || h.behindRelays || len(h.config.Connect) > 0 {
 		ips := h.localIPs()
 		h.tasks.Go(func() { h.roam(ips) })
 	}
@@ -31,18 +31,18 @@ func (h *Host) keeps(id PeerID) bool {
 	return h.isVia(id) || slices.ContainsFunc(h.config.Connect, func(a Address) bool { return a.Peer == id })
 }
 
-// keeper holds a link to one peer open, for as long as the host is.
-type keeper struct {
+// persistentPeer holds a link to one peer open, for as long as the host is.
+type persistentPeer struct {
 	host *Host
 	to   Address
 	role string // for the log
 	// renew, if it is set, is done on each new link, and every reservationRenew.
 	renew func(*Link) error
 
-	trouble string // what was last logged
+	lastLogged string // the last error that was logged, so that it is not repeated
 }
 
-func (k *keeper) run() {
+func (k *persistentPeer) run() {
 	ctx := k.host.ctx
 	for pause := minRedialPause; ; pause = min(2*pause, maxRedialPause) {
 		l, err := k.host.Link(ctx, k.to)
@@ -58,18 +58,18 @@ func (k *keeper) run() {
 		if ctx.Err() != nil {
 			return
 		}
-		if err.Error() != k.trouble {
-			k.trouble = err.Error()
+		if err.Error() != k.lastLogged {
+			k.lastLogged = err.Error()
 			k.host.config.Logger.Warn("out of touch with the "+k.role+"; trying again", k.role, k.to.Peer, "reason", err)
 		}
-		// The peers of a relay that returns do not all come at once.
+		// The jitter keeps a restarted relay's peers from all dialling it at once.
 		sleep(ctx, pause/2+rand.N(pause/2))
 	}
 }
 
 // hold returns why l is no longer of use. Its pings find a dead link in seconds,
 // keep a router's mapping open, and keep a peer that doesn't know us from hanging up.
-func (k *keeper) hold(ctx context.Context, l *Link) error {
+func (k *persistentPeer) hold(ctx context.Context, l *Link) error {
 	for renewed := (time.Time{}); ; {
 		if time.Since(renewed) >= reservationRenew {
 			if k.renew != nil {
@@ -78,7 +78,7 @@ func (k *keeper) hold(ctx context.Context, l *Link) error {
 				}
 			}
 			if renewed.IsZero() {
-				k.trouble = ""
+				k.lastLogged = ""
 				k.host.config.Logger.Info("connected to the "+k.role, k.role, l.peer, "addr", l.Addr())
 			}
 			renewed = time.Now()

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// readPlaces checks and takes in the addresses of the host's configuration.
-func (h *Host) readPlaces() error {
+// loadAddresses checks and takes in the addresses of the host's configuration.
+func (h *Host) loadAddresses() error {
 	c := h.config
 	for _, text := range c.Announce {
 		endpoints, err := parseAnnounced(strings.TrimSpace(text))
@@ -30,7 +30,7 @@ func (h *Host) readPlaces() error {
 		for _, e := range endpoints {
 			h.via = append(h.via, e.through(relay.Peer))
 		}
-		h.waits = !c.Handler.Hello(relay.Peer).Ledger.IsZero()
+		h.behindRelays = !c.Handler.Hello(relay.Peer).Ledger.IsZero()
 	}
 	return nil
 }
@@ -71,7 +71,7 @@ func (h *Host) Addrs() []string {
 }
 
 func (h *Host) reachableAt() []endpoint {
-	if h.waits {
+	if h.behindRelays {
 		return slices.Concat(h.announced, h.via, h.listensAt())
 	}
 	return slices.Concat(h.announced, h.listensAt())
