@@ -50,8 +50,8 @@ type Step struct {
 	Durable bool
 }
 
-// Adds reports whether the step makes a new record, and so needs room.
-func (s *Step) Adds() bool { return s.Write && s.Before.State == Absent }
+// adds reports whether the step makes a new record, and so needs room.
+func (s *Step) adds() bool { return s.Write && s.Before.State == Absent }
 
 // Claims reports whether the step starts a run.
 func (s *Step) Claims() bool { return s.Write && s.After.State == Running }
@@ -61,30 +61,30 @@ func Orphan(r *Record) Change {
 	return Change{Key: r.Key, verb: verbInterrupt, with: Record{Fence: r.Fence}}
 }
 
-// Fence names the claim that the change makes or settles.
+// Fence names the claim that the change makes or ends.
 func (c *Change) Fence() uint64 { return c.with.Fence }
 
-// Settles reports whether the change ends a run. Nobody else will make it, so a
+// EndsRun reports whether the change ends a run. Nobody else will make it, so a
 // store should keep trying where it would refuse another change.
-func (c *Change) Settles() bool {
+func (c *Change) EndsRun() bool {
 	return c.verb == verbFinish || c.verb == verbRelease || c.verb == verbInterrupt
 }
 
 // Apply decides what becomes of before, which is Absent if there is no record.
 // It changes nothing but s, so a store may call it any number of times.
-func (c *Change) Apply(s *Step, before *Record, now Instant, used *Tally) error {
+func (c *Change) Apply(s *Step, before *Record, now Instant, used *Usage) error {
 	s.Before = *before
 	s.After = *before
 	s.After.Key, s.Write, s.Durable = c.Key, false, false
 	switch {
-	case c.Settles() && (before.State != Running || before.Fence != c.with.Fence):
+	case c.EndsRun() && (before.State != Running || before.Fence != c.with.Fence):
 		return ErrLost
 	case (c.verb == verbResolve || c.verb == verbReopen) && before.State != Interrupted:
 		return fmt.Errorf("%w: %v from %s is %v", ErrNotInterrupted, c.ID, c.Caller, before.State)
 	}
 	c.decide(s, now)
 	s.Write = s.After.State != before.State
-	if s.Adds() {
+	if s.adds() {
 		return used.admit(c.Caller, c.options)
 	}
 	return nil
@@ -117,7 +117,7 @@ func (c *Change) decide(s *Step, now Instant) {
 	case verbStepSent, verbStepEnded:
 		c.recordStep(s, now)
 	case verbExpire:
-		if r.Mortal() && r.Expires <= now {
+		if r.CanExpire() && r.Expires <= now {
 			*r = Record{Key: c.Key}
 		}
 	}
@@ -131,8 +131,8 @@ func (c *Change) claim(s *Step, now Instant) {
 	*r = c.with
 	r.Key, r.State = c.Key, Running
 	r.Expires = max(s.Before.Expires, c.expiry(now))
-	// Losing the claim is harmless only if a second start is, and no later
-	// process of the caller's will ask.
+	// The claim may be lost in a crash only if a second start would be harmless,
+	// and no later process of the caller's will ask about the request.
 	s.Durable = r.Kind != protocol.KindCall || !r.Idempotent || r.Transactional
 }
 
@@ -153,7 +153,7 @@ func (c *Change) cancel(s *Step, now Instant) {
 	s.Durable = true
 }
 
-// forget is R14.
+// forget drops a finished record, or leaves a tombstone in its place (R14).
 func (c *Change) forget(r *Record) {
 	switch {
 	case r.State != Done || r.Kind == protocol.KindKey:
@@ -174,7 +174,7 @@ func (c *Change) conclude(r *Record, now Instant) {
 	}
 }
 
-// expiry is the least that a record made now must last (R13).
+// expiry is the earliest time at which a record made now may go (R13).
 func (c *Change) expiry(now Instant) Instant {
 	t := now.Add(max(c.remaining, 0)).Add(c.options.Grace)
 	switch c.with.Kind {

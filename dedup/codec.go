@@ -120,10 +120,10 @@ type storedNote struct {
 	Record *storedRecord
 }
 
-func encodePage(buf *bytes.Buffer, notes []note) error {
+func encodePage(buf *bytes.Buffer, entries []walEntry) error {
 	var stored storedNote
 	var record storedRecord
-	for _, n := range notes {
+	for _, n := range entries {
 		stored.Name, stored.Record = appendName(stored.Name[:0], n.key), nil
 		if n.record != nil {
 			record, stored.Record = n.record.stored(), &record
@@ -135,10 +135,10 @@ func encodePage(buf *bytes.Buffer, notes []note) error {
 	return nil
 }
 
-func parsePage(b []byte) (notes []note, err error) {
+func parsePage(b []byte) (entries []walEntry, err error) {
 	for len(b) > 0 {
 		var stored storedNote
-		var n note
+		var n walEntry
 		if b, err = decoder.UnmarshalFirst(b, &stored); err == nil {
 			n.key, err = parseName(stored.Name)
 		}
@@ -146,9 +146,9 @@ func parsePage(b []byte) (notes []note, err error) {
 			n.record, err = stored.Record.record(n.key)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("a page of the journal: %w", err)
+			return nil, fmt.Errorf("a page of the write-ahead log: %w", err)
 		}
-		notes = append(notes, n)
+		entries = append(entries, n)
 	}
-	return notes, nil
+	return entries, nil
 }

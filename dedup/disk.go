@@ -15,7 +15,7 @@ import (
 )
 
 // disk is a Store on Pebble. Changes are made to slots in memory, and one
-// goroutine writes the slots out in groups, with one sync for each group.
+// goroutine writes the slots out by group commit, with one sync for each group.
 type disk struct {
 	db     *kv.DB
 	id     protocol.ID
@@ -24,7 +24,7 @@ type disk struct {
 	opened time.Time
 
 	lazy, urgent chan struct{} // wake the writer: soon, and now
-	cramped      chan struct{} // wakes the reclaimer
+	lowSpace     chan struct{} // wakes the reclaimer
 	closing      chan struct{}
 	workers      sync.WaitGroup
 
@@ -32,34 +32,35 @@ type disk struct {
 	// need not be held across the read.
 	stripes [64]sync.Mutex
 
-	outlook outlook
+	roomEstimate roomEstimate
 	// These bound the copies of large records that are in memory on their way to
 	// and from the disk.
 	writes *semaphore.Weighted
 	reads  chan struct{}
 
-	mu      sync.Mutex
-	slots   table[*slot]
-	next    *group // nil once closed
-	tally   Tally
-	journal journal
+	mu    sync.Mutex
+	slots table[*slot]
+	next  *commitGroup // nil once closed
+	usage Usage
+	wal   wal
 	// No record on disk expires before sweptTo. Sweeps start there, and not
 	// among the deleted records before it.
 	sweptTo Instant
-	// littered says that records were deleted since space was last reclaimed.
-	littered bool
+	// hasGarbage says that records were deleted since space was last reclaimed.
+	hasGarbage bool
 }
 
-// slot overrides what is filed for a key. It exists while its record is
-// Unfinished or not yet filed. The records that it points to never change.
+// slot holds a key's record in memory, and overrides the indexed record on disk. It
+// exists while its record is Unfinished or not yet indexed (see wal). The records
+// that it points to never change.
 type slot struct {
-	latest *Record
-	filed  *Record
-	page   *page // of the journal, if that has a newer record than the files
-	queued bool  // in the next group
+	latest  *Record
+	indexed *Record
+	page    *page // the page of the log that has a newer record than indexed, if any
+	queued  bool  // in the next group
 	// While hold is set, latest must not be seen until that group is synced,
 	// and shown stands in for it.
-	hold  *group
+	hold  *commitGroup
 	shown *Record
 }
 
@@ -85,12 +86,12 @@ func (d *disk) Update(ctx context.Context, c *Change, step *Step) error {
 	for {
 		g, staged, err := d.stage(c, step)
 		if full, ok := errors.AsType[*FullError](err); ok {
-			d.outlook.estimate(full, c.Caller, d.now(), d.survey)
+			d.roomEstimate.estimate(full, c.Caller, d.now(), d.survey)
 		}
 		if err != nil || g == nil {
 			return err
 		}
-		err = d.await(ctx, g, c.Settles() && step.Durable)
+		err = d.await(ctx, g, c.EndsRun() && step.Durable)
 		switch {
 		case !staged && err == nil:
 			continue
@@ -109,7 +110,7 @@ func (d *disk) Update(ctx context.Context, c *Change, step *Step) error {
 
 // stage applies c to its slot, and returns the group to wait for, if any. If
 // the slot is held it stages nothing, and returns the group that holds it.
-func (d *disk) stage(c *Change, step *Step) (wait *group, staged bool, err error) {
+func (d *disk) stage(c *Change, step *Step) (wait *commitGroup, staged bool, err error) {
 	noRoom := d.db.Room()
 	stripe := &d.stripes[int(c.ID[0])%len(d.stripes)]
 	stripe.Lock()
@@ -121,13 +122,13 @@ func (d *disk) stage(c *Change, step *Step) (wait *group, staged bool, err error
 	if err != nil {
 		return nil, false, err
 	}
-	err = c.Apply(step, s.visible(), d.now(), &d.tally)
+	err = c.Apply(step, s.visible(), d.now(), &d.usage)
 	switch {
 	case s.hold != nil && step.Write:
 		return s.hold, false, nil
 	case err != nil || !step.Write:
 		return nil, false, err
-	case noRoom != nil && (step.Adds() || step.Claims()):
+	case noRoom != nil && (step.adds() || step.Claims()):
 		return nil, false, refusal(step, noRoom)
 	}
 	if step.Durable {
@@ -159,25 +160,25 @@ func (d *disk) slot(key Key) (*slot, error) {
 
 func (d *disk) readSlot(key Key) (*slot, error) {
 	rec := &Record{Key: key}
-	place, err := findMortal(d.db, key)
+	place, err := findExpiring(d.db, key)
 	if place != nil && err == nil {
 		d.reads <- struct{}{}
-		rec, err = readMortal(d.db, key, place)
+		rec, err = readExpiring(d.db, key, place)
 		<-d.reads
 	}
-	return &slot{latest: rec, filed: rec}, err
+	return &slot{latest: rec, indexed: rec}, err
 }
 
-// refusal is ErrFull only where that is the whole truth: there is no record.
+// refusal turns a full disk into ErrFull, but only for a request that has no record.
 func refusal(step *Step, cause error) error {
-	if step.Adds() && errors.Is(cause, kv.ErrNoSpace) {
+	if step.adds() && errors.Is(cause, kv.ErrNoSpace) {
 		return fmt.Errorf("%w: %w", ErrFull, cause)
 	}
 	return cause
 }
 
 // retract takes back a claim that g holds, unless g has been synced.
-func (d *disk) retract(key Key, g *group) bool {
+func (d *disk) retract(key Key, g *commitGroup) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	s := d.slots.get(key)
@@ -191,11 +192,11 @@ func (d *disk) retract(key Key, g *group) bool {
 	return true
 }
 
-// await waits until g is synced. Only the patient wait out a full disk.
-func (d *disk) await(ctx context.Context, g *group, patient bool) error {
+// await waits until g is synced. If the disk is full it fails, unless waitForSpace is set.
+func (d *disk) await(ctx context.Context, g *commitGroup, waitForSpace bool) error {
 	for {
 		var stalled <-chan struct{}
-		if !patient {
+		if !waitForSpace {
 			stalled = d.db.Stalled()
 		}
 		select {
@@ -233,7 +234,7 @@ func (d *disk) Unfinished(context.Context) ([]Record, error) {
 func (d *disk) Stats() Stats {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.tally.Total()
+	return d.usage.Total()
 }
 
 func (d *disk) Close() error {

@@ -18,18 +18,18 @@ const diskFormat = 2
 
 // The first byte of a key in Pebble says what it is. A name is a caller followed
 // by a request ID. Names are random, and Pebble rewrites randomly placed keys
-// many times over, so only a small pointer is filed by name. The records
-// themselves are filed by time, and are mostly written once.
+// many times over, so only a small pointer is stored by name. The records
+// themselves are stored by time, and are mostly written once.
 const (
-	spaceTally      = 'c' // caller: its Stats
+	spaceUsage      = 'c' // caller: its Stats
 	spaceFormer     = 'f' // the ledger's former IDs, if it has been renewed
 	spaceID         = 'i' // the ledger's ID
-	spaceJournal    = 'j' // number: a page's notes, one after another
-	spaceName       = 'n' // name: Expires, for each Mortal record
+	spaceWAL        = 'j' // number: a page's entries, one after another
+	spaceName       = 'n' // name: Expires, for each record that can expire
 	spacePiece      = 'p' // Expires, name, number: a piece of a long reply
 	spaceClock      = 't' // the ledger's clock at its last write
 	spaceUnfinished = 'u' // name: each Unfinished record
-	spaceMortal     = 'x' // Expires, name: each Mortal record
+	spaceExpiring   = 'x' // Expires, name: each record that can expire
 )
 
 // largeRecord is the size from which a deletion tells Pebble how much it frees.
@@ -51,7 +51,7 @@ func appendInstant(b []byte, t Instant) []byte {
 
 const instantSize = 8
 
-func expiryBound(t Instant) []byte { return appendInstant([]byte{spaceMortal}, t) }
+func expiryBound(t Instant) []byte { return appendInstant([]byte{spaceExpiring}, t) }
 
 // storedStats is Stats on disk.
 type storedStats struct {
@@ -79,37 +79,37 @@ func (l *layout) name(space byte, key Key) []byte {
 	return l.key
 }
 
-func (l *layout) mortal(r *Record) []byte {
-	l.key = appendName(appendInstant(append(l.key[:0], spaceMortal), r.Expires), r.Key)
+func (l *layout) expiring(r *Record) []byte {
+	l.key = appendName(appendInstant(append(l.key[:0], spaceExpiring), r.Expires), r.Key)
 	return l.key
 }
 
 func pageKey(number uint64) []byte {
-	return binary.BigEndian.AppendUint64([]byte{spaceJournal}, number)
+	return binary.BigEndian.AppendUint64([]byte{spaceWAL}, number)
 }
 
-func (l *layout) write(w *writing) {
-	for _, f := range w.filed {
+func (l *layout) write(w *commitPlan) {
+	for _, f := range w.indexed {
 		l.remove(f.before)
 		l.add(f.after)
 	}
 	for _, number := range w.retired {
 		l.check(l.batch.SingleDelete(pageKey(number), nil))
 	}
-	if len(w.notes) > 0 {
+	if len(w.entries) > 0 {
 		l.value.Reset()
-		l.check(encodePage(&l.value, w.notes))
+		l.check(encodePage(&l.value, w.entries))
 		l.check(l.batch.Set(pageKey(w.page), l.value.Bytes(), nil))
 	}
 }
 
 // remove must come between any two adds of a key. That allows SingleDelete,
-// which cancels out with the one value and leaves no tombstone.
+// which cancels out with the one value and leaves no tombstone in Pebble.
 func (l *layout) remove(r *Record) {
 	if r.Unfinished() {
 		l.check(l.batch.SingleDelete(l.name(spaceUnfinished, r.Key), nil))
 	}
-	if !r.Mortal() {
+	if !r.CanExpire() {
 		return
 	}
 	l.check(l.batch.SingleDelete(l.name(spaceName, r.Key), nil))
@@ -119,9 +119,9 @@ func (l *layout) remove(r *Record) {
 		size -= int64(reply)
 	}
 	if size < largeRecord {
-		l.check(l.batch.SingleDelete(l.mortal(r), nil))
+		l.check(l.batch.SingleDelete(l.expiring(r), nil))
 	} else {
-		l.check(l.batch.DeleteSized(l.mortal(r), uint32(size), nil)) //nolint:gosec // a hint
+		l.check(l.batch.DeleteSized(l.expiring(r), uint32(size), nil)) //nolint:gosec // a hint
 	}
 }
 
@@ -138,14 +138,14 @@ func (l *layout) add(r *Record) {
 	if r.Unfinished() {
 		l.check(l.batch.Set(l.name(spaceUnfinished, r.Key), l.value.Bytes(), nil))
 	}
-	if r.Mortal() {
-		l.check(l.batch.Set(l.mortal(r), l.value.Bytes(), nil))
+	if r.CanExpire() {
+		l.check(l.batch.Set(l.expiring(r), l.value.Bytes(), nil))
 		l.check(l.batch.Set(l.name(spaceName, r.Key), appendInstant(l.value.AvailableBuffer(), r.Expires), nil))
 	}
 }
 
-func (l *layout) setTally(caller string, used Stats) {
-	l.key = append(append(l.key[:0], spaceTally), caller...)
+func (l *layout) setUsage(caller string, used Stats) {
+	l.key = append(append(l.key[:0], spaceUsage), caller...)
 	if used == (Stats{}) {
 		l.check(l.batch.Delete(l.key, nil))
 		return
@@ -172,20 +172,20 @@ func commit(db *kv.DB, fill func(*layout)) error {
 	})
 }
 
-// findMortal returns where key's Mortal record is filed, or nil if it has none.
+// findExpiring returns where key's expiring record is stored, or nil if it has none.
 // Nobody may write that key until the record has been read.
-func findMortal(db *kv.DB, key Key) (place []byte, err error) {
+func findExpiring(db *kv.DB, key Key) (place []byte, err error) {
 	_, err = db.Get(appendName(append(make([]byte, 0, 80), spaceName), key), func(expires []byte) error {
-		place = appendName(append(append(make([]byte, 0, 96), spaceMortal), expires...), key)
+		place = appendName(append(append(make([]byte, 0, 96), spaceExpiring), expires...), key)
 		return nil
 	})
 	return place, err
 }
 
-func readMortal(db *kv.DB, key Key, place []byte) (rec *Record, err error) {
+func readExpiring(db *kv.DB, key Key, place []byte) (rec *Record, err error) {
 	var lengths []uint32
 	found, err := db.Get(place, func(value []byte) (err error) {
-		rec, lengths, err = decodeFiled(key, value)
+		rec, lengths, err = decodeIndexed(key, value)
 		return err
 	})
 	switch {
@@ -214,11 +214,11 @@ func readIDs(db *kv.DB) (id protocol.ID, former []protocol.ID, err error) {
 	return id, former, err
 }
 
-func readTally(db *kv.DB, tally *Tally) error {
-	return db.Scan([]byte{spaceTally}, []byte{spaceTally + 1}, func(key, value []byte) (bool, error) {
+func readUsage(db *kv.DB, usage *Usage) error {
+	return db.Scan([]byte{spaceUsage}, []byte{spaceUsage + 1}, func(key, value []byte) (bool, error) {
 		var used storedStats
 		err := decoder.Unmarshal(value, &used)
-		tally.Add(string(key[1:]), Stats(used))
+		usage.Add(string(key[1:]), Stats(used))
 		return true, err
 	})
 }
@@ -237,20 +237,20 @@ func readUnfinished(db *kv.DB, each func(*Record)) error {
 	})
 }
 
-func readJournal(db *kv.DB, each func(number uint64, notes []note)) error {
-	return db.Scan([]byte{spaceJournal}, []byte{spaceJournal + 1}, func(key, value []byte) (bool, error) {
+func readWAL(db *kv.DB, each func(number uint64, entries []walEntry)) error {
+	return db.Scan([]byte{spaceWAL}, []byte{spaceWAL + 1}, func(key, value []byte) (bool, error) {
 		if len(key) != len(pageKey(0)) {
-			return false, fmt.Errorf("the key %x names no page of the journal", key)
+			return false, fmt.Errorf("the key %x names no page of the write-ahead log", key)
 		}
-		notes, err := parsePage(value)
-		each(binary.BigEndian.Uint64(key[1:]), notes)
+		entries, err := parsePage(value)
+		each(binary.BigEndian.Uint64(key[1:]), entries)
 		return true, err
 	})
 }
 
-// scanMortal visits the records that expire in [from, to], in that order, while
+// scanExpiring visits the records that expire in [from, to], in that order, while
 // visit asks for more.
-func scanMortal(db *kv.DB, from, to Instant, visit func(key Key, expires Instant, size int) bool) error {
+func scanExpiring(db *kv.DB, from, to Instant, visit func(key Key, expires Instant, size int) bool) error {
 	return db.Scan(expiryBound(from), expiryBound(to.Add(1)), func(k, value []byte) (bool, error) {
 		key, err := parseName(k[min(len(k), 1+instantSize):])
 		inPieces, _ := cutHead(value)
@@ -262,7 +262,7 @@ func scanMortal(db *kv.DB, from, to Instant, visit func(key Key, expires Instant
 // first of them does, which is to if there is none.
 func readDue(db *kv.DB, from, to Instant, limit int) (keys []Key, first Instant, err error) {
 	first = to
-	err = scanMortal(db, from, to, func(key Key, expires Instant, _ int) bool {
+	err = scanExpiring(db, from, to, func(key Key, expires Instant, _ int) bool {
 		keys, first = append(keys, key), min(first, expires)
 		return len(keys) < limit
 	})

@@ -26,10 +26,10 @@ func Open(dir string, options Options) (*Ledger, error) {
 		return nil, err
 	}
 	d := &disk{
-		db: db, opened: time.Now(), next: newGroup(),
+		db: db, opened: time.Now(), next: newCommitGroup(),
 		lazy: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
 		writes: semaphore.NewWeighted(maxLargeWrites), reads: make(chan struct{}, maxReads),
-		cramped: make(chan struct{}, 1), closing: make(chan struct{}),
+		lowSpace: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
 	if err := d.load(); err != nil {
 		return nil, errors.Join(db.Damaged(err), db.Close())
@@ -90,20 +90,20 @@ func openDB(dir string, options Options, create bool) (*kv.DB, error) {
 func (d *disk) load() (err error) {
 	d.id, d.former, err = readIDs(d.db)
 	err = errors.Join(
-		err, readOnly(d.db, spaceClock, &d.base), readTally(d.db, &d.tally),
-		readUnfinished(d.db, func(rec *Record) { d.slots.put(rec.Key, &slot{latest: rec, filed: rec}) }),
+		err, readOnly(d.db, spaceClock, &d.base), readUsage(d.db, &d.usage),
+		readUnfinished(d.db, func(rec *Record) { d.slots.put(rec.Key, &slot{latest: rec, indexed: rec}) }),
 	)
 	if err == nil {
-		err = d.loadJournal()
+		err = d.replayWAL()
 	}
 	if err != nil {
 		return err
 	}
 	for _, s := range d.slots.all {
-		if step, orphan := new(Step), Orphan(s.latest); orphan.Apply(step, s.latest, d.now(), &d.tally) == nil {
+		if step, orphan := new(Step), Orphan(s.latest); orphan.Apply(step, s.latest, d.now(), &d.usage) == nil {
 			d.enqueue(s, &step.After)
 		}
 	}
-	d.db.SetLive(d.tally.Total().Bytes)
+	d.db.SetLive(d.usage.Total().Bytes)
 	return nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Pebble holds several copies of a value while it flushes, compacts or reads it.
-// So a reply that is longer than pieceSize is filed in pieces, apart from its
+// So a reply that is longer than pieceSize is stored in pieces, apart from its
 // record. In the record's place is then a head: headMark, the reply's length as a
 // varint, a CBOR array of the lengths of its body and its chunks, and the record
 // without them.
@@ -31,13 +31,13 @@ func (o *Outcome) replySize() int {
 	return size
 }
 
-// appendPieceKey follows the order of the Mortal records.
+// appendPieceKey follows the order of the expiring records.
 func appendPieceKey(b []byte, r *Record, offset int) []byte {
 	b = appendName(appendInstant(append(b, spacePiece), r.Expires), r.Key)
 	return binary.BigEndian.AppendUint32(b, uint32(offset/pieceSize)) //nolint:gosec // within the body limit
 }
 
-// addPieces files r's reply, which is size long, and leaves its head in l.value.
+// addPieces stores r's reply, which is size long, and leaves its head in l.value.
 func (l *layout) addPieces(r *Record, size int) {
 	reply := net.Buffers(slices.Concat([][]byte{r.Outcome.Body}, r.Outcome.Chunks))
 	lengths := make([]int, len(reply))
@@ -58,7 +58,7 @@ func (l *layout) addPieces(r *Record, size int) {
 	l.check(bare.Encode(&l.value))
 }
 
-// removePieces does no harm to a long record that format 1 filed whole.
+// removePieces does no harm to a long record that format 1 stored whole.
 func (l *layout) removePieces(r *Record, size int) {
 	for offset := 0; offset < size; offset += pieceSize {
 		l.key = appendPieceKey(l.key[:0], r, offset)
@@ -66,7 +66,7 @@ func (l *layout) removePieces(r *Record, size int) {
 	}
 }
 
-// cutHead returns the length of the reply that a filed value keeps in pieces, which
+// cutHead returns the length of the reply that a stored value keeps in pieces, which
 // is zero unless it is a head, and what follows.
 func cutHead(value []byte) (size int, rest []byte) {
 	if len(value) == 0 || value[0] != headMark {
@@ -76,9 +76,9 @@ func cutHead(value []byte) (size int, rest []byte) {
 	return int(length), value[1+max(n, 0):] //nolint:gosec // readPieces believes only what it finds
 }
 
-// decodeFiled reads a Mortal record. If its reply is in pieces it also returns the
+// decodeIndexed reads a record that can expire. If its reply is in pieces it also returns the
 // lengths for readPieces.
-func decodeFiled(key Key, value []byte) (rec *Record, lengths []uint32, err error) {
+func decodeIndexed(key Key, value []byte) (rec *Record, lengths []uint32, err error) {
 	size, rest := cutHead(value)
 	if size != 0 {
 		if rest, err = decoder.UnmarshalFirst(rest, &lengths); err != nil {

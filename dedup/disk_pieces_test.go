@@ -10,7 +10,7 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-func TestALongReplyIsFiledInPiecesAndReadWhole(t *testing.T) {
+func TestALongReplyIsStoredInPiecesAndReadWhole(t *testing.T) {
 	noise := func(size int) []byte {
 		b := make([]byte, size)
 		rand.Read(b)
@@ -19,12 +19,12 @@ func TestALongReplyIsFiledInPiecesAndReadWhole(t *testing.T) {
 	inPieces := (*layout).add
 	asInFormat1 := func(l *layout, r *Record) {
 		l.check(r.Encode(&l.value))
-		l.check(l.batch.Set(l.mortal(r), l.value.Bytes(), nil))
+		l.check(l.batch.Set(l.expiring(r), l.value.Bytes(), nil))
 		l.check(l.batch.Set(l.name(spaceName, r.Key), appendInstant(nil, r.Expires), nil))
 	}
 	for name, c := range map[string]struct {
 		outcome Outcome
-		file    func(*layout, *Record)
+		index   func(*layout, *Record)
 		pieces  int
 	}{
 		"one piece's worth": {Outcome{Body: noise(pieceSize)}, inPieces, 0},
@@ -55,7 +55,7 @@ func TestALongReplyIsFiledInPiecesAndReadWhole(t *testing.T) {
 				return s.latest
 			}
 			r := &Record{Key: Key{Caller: "a", ID: protocol.ID{1}}, State: Done, Expires: 1, Outcome: c.outcome}
-			read := write(func(l *layout) { c.file(l, r) }, c.pieces)
+			read := write(func(l *layout) { c.index(l, r) }, c.pieces)
 			if !reflect.DeepEqual(read.Outcome, c.outcome) {
 				t.Error("the reply has changed")
 			}

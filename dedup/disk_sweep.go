@@ -4,7 +4,7 @@ import "context"
 
 func (d *disk) Due(ctx context.Context, limit int) ([]Key, error) {
 	if d.db.Room() != nil {
-		signal(d.cramped)
+		signal(d.lowSpace)
 	}
 	if d.Stats().Records == 0 {
 		return nil, nil
@@ -34,15 +34,15 @@ func (d *disk) Due(ctx context.Context, limit int) ([]Key, error) {
 func (d *disk) keepReclaiming() {
 	for {
 		select {
-		case <-d.cramped:
+		case <-d.lowSpace:
 		case <-d.closing:
 			return
 		}
 		d.mu.Lock()
-		littered := d.littered
-		d.littered = false
+		hasGarbage := d.hasGarbage
+		d.hasGarbage = false
 		d.mu.Unlock()
-		if littered {
+		if hasGarbage {
 			d.db.Reclaim(expiryBound(0), expiryBound(d.now()+1))
 		}
 	}

@@ -104,7 +104,7 @@ func TestWhatR6PromisesSurvivesPowerLoss(t *testing.T) {
 }
 
 func TestPowerLossKeepsTheLatestVersionWhereverItWasWritten(t *testing.T) {
-	for _, size := range []int{1, 1 << 20} { // noted in the journal, or filed at once
+	for _, size := range []int{1, 1 << 20} { // noted in the write-ahead log, or stored at once
 		for _, pause := range []time.Duration{20, 300, 600} {
 			onDisk(t, func(t *testing.T, disk *kvtest.Disk, l *deduptest.Ledger) {
 				req := deduptest.NewRequest(protocol.KindCall)
@@ -113,7 +113,7 @@ func TestPowerLossKeepsTheLatestVersionWhereverItWasWritten(t *testing.T) {
 					time.Sleep(pause * time.Millisecond)
 					first := disk.PowerLoss(vfs.CrashCloneCfg{})
 					openOn(t, first).Expect(req, state)
-					time.Sleep(time.Second) // for the journal that it found to be retired
+					time.Sleep(time.Second) // for the write-ahead log that it found to be retired
 					after := afterPowerLoss(t, first)
 					after.Expect(req, state)
 					deduptest.Equal(t, after.Stats().Bytes, l.Stats().Bytes)

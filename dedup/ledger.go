@@ -133,7 +133,7 @@ func (l *Ledger) Lookup(ctx context.Context, key Key) (*Record, error) {
 func (l *Ledger) Finish(ctx context.Context, claim Claim, outcome *Outcome) error {
 	u := l.begin(claim.key, verbFinish)
 	u.with.Outcome = *outcome
-	return l.settle(ctx, claim, u)
+	return l.endRun(ctx, claim, u)
 }
 
 // Release ends a run that did nothing, and leaves things as they were before
@@ -141,7 +141,7 @@ func (l *Ledger) Finish(ctx context.Context, claim Claim, outcome *Outcome) erro
 func (l *Ledger) Release(ctx context.Context, claim Claim) error {
 	u := l.begin(claim.key, verbRelease)
 	u.with = *cmp.Or(claim.replaced, &Record{})
-	return l.settle(ctx, claim, u)
+	return l.endRun(ctx, claim, u)
 }
 
 // Interrupt ends a run that shutdown cut short, just as a crash would have.
@@ -154,10 +154,10 @@ func (l *Ledger) Interrupt(ctx context.Context, claim Claim) error {
 func (l *Ledger) InterruptWith(ctx context.Context, claim Claim, why *protocol.Fault) error {
 	u := l.begin(claim.key, verbInterrupt)
 	u.with.Outcome.Fault = why
-	return l.settle(ctx, claim, u)
+	return l.endRun(ctx, claim, u)
 }
 
-// Cancel sees to it, durably, that a request which is not running never will,
+// Cancel records, durably, that a request which is not running must never start,
 // and passes the cancel on to a run in a shared store. It returns the record as
 // it then stands: nil only if there was none and c has no Remaining. Like Claim
 // it may fail with ErrFull. A record that differs from c.Content is another
@@ -175,7 +175,7 @@ func (l *Ledger) Cancel(ctx context.Context, key Key, c *protocol.Cancel) (*Reco
 	rec, err := l.updated(ctx, Change{Key: key, verb: verbCancel, remaining: c.Remaining.Duration(), with: with})
 	if shared, ok := l.store.(SharedStore); ok && rec != nil && rec.State == Running && !rec.differs(&with) {
 		if err := shared.Stop(ctx, rec, reason); err != nil {
-			return nil, l.blame(err)
+			return nil, l.unlessClosed(err)
 		}
 	}
 	return rec, err
@@ -216,11 +216,11 @@ func (l *Ledger) Unfinished(ctx context.Context) ([]Record, error) {
 	}
 	records, err := l.store.Unfinished(ctx)
 	slices.SortFunc(records, func(a, b Record) int { return a.Started.Compare(b.Started) })
-	return records, l.blame(err)
+	return records, l.unlessClosed(err)
 }
 
-// update is room for a change and its effect. They are too large to be passed
-// down the stack of every call, and too frequent to be allocated.
+// update holds a change and its effect. Updates are pooled, because they are too
+// large to copy down the stack of every call, and too frequent to allocate.
 type update struct {
 	Change
 	step Step
@@ -245,10 +245,10 @@ func (l *Ledger) apply(ctx context.Context, u *update) error {
 		return ErrClosed
 	}
 	u.options = &l.options
-	return l.blame(l.store.Update(ctx, &u.Change, &u.step))
+	return l.unlessClosed(l.store.Update(ctx, &u.Change, &u.step))
 }
 
-func (l *Ledger) settle(ctx context.Context, claim Claim, u *update) error {
+func (l *Ledger) endRun(ctx context.Context, claim Claim, u *update) error {
 	defer l.end(u)
 	u.with.Fence = claim.fence
 	return l.apply(ctx, u)
@@ -265,8 +265,8 @@ func (l *Ledger) updated(ctx context.Context, c Change) (*Record, error) {
 	return u.step.After.orNil(), nil
 }
 
-// blame puts the failure of a call that Close overtook down to Close.
-func (l *Ledger) blame(err error) error {
+// unlessClosed returns ErrClosed in place of err if the ledger has been closed meanwhile.
+func (l *Ledger) unlessClosed(err error) error {
 	if err != nil && l.closed.Load() {
 		return ErrClosed
 	}

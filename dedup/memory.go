@@ -26,18 +26,18 @@ type memory struct {
 	id     protocol.ID
 	opened time.Time
 
-	mu      sync.Mutex
-	entries table[*entry]
-	mortal  expiries
-	tally   Tally
-	outlook outlook
-	absent  Record // never changes
-	spare   []*entry
+	mu           sync.Mutex
+	entries      table[*entry]
+	expiring     expiries
+	usage        Usage
+	roomEstimate roomEstimate
+	absent       Record // never changes
+	spare        []*entry
 }
 
 type entry struct {
 	Record
-	standing
+	heapPosition
 }
 
 func (m *memory) ID() protocol.ID { return m.id }
@@ -57,13 +57,13 @@ func (m *memory) apply(c *Change, step *Step, now Instant) error {
 	if e != nil {
 		before = &e.Record
 	}
-	err := c.Apply(step, before, now, &m.tally)
+	err := c.Apply(step, before, now, &m.usage)
 	if err == nil && step.Write {
-		m.tally.Add(c.Caller, Growth(before, &step.After))
+		m.usage.Add(c.Caller, Growth(before, &step.After))
 		m.replace(e, &step.After)
 	}
 	if full, ok := errors.AsType[*FullError](err); ok {
-		m.outlook.estimate(full, c.Caller, now, m.survey)
+		m.roomEstimate.estimate(full, c.Caller, now, m.survey)
 	}
 	return err
 }
@@ -72,12 +72,12 @@ func (m *memory) replace(e *entry, with *Record) {
 	if e == nil {
 		e = m.newEntry()
 		m.entries.put(with.Key, e)
-	} else if e.Mortal() {
-		m.mortal.remove(e)
+	} else if e.CanExpire() {
+		m.expiring.remove(e)
 	}
 	e.Record = *with
-	if e.Mortal() {
-		m.mortal.add(e)
+	if e.CanExpire() {
+		m.expiring.add(e)
 	} else if e.State == Absent {
 		m.entries.remove(e.Key)
 		if len(m.spare) < maxSpare {
@@ -116,7 +116,7 @@ func (m *memory) Due(_ context.Context, limit int) ([]Key, error) {
 	now := m.now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.mortal.due(now, limit), nil
+	return m.expiring.due(now, limit), nil
 }
 
 func (m *memory) Unfinished(context.Context) ([]Record, error) {
@@ -128,7 +128,7 @@ func (m *memory) Unfinished(context.Context) ([]Record, error) {
 func (m *memory) Stats() Stats {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.tally.Total()
+	return m.usage.Total()
 }
 
 func (m *memory) Close() error { return nil }

@@ -5,15 +5,15 @@ import (
 	"slices"
 )
 
-// expiries finds the Mortal entries whose time is up. Most are forgotten before
+// expiries finds the entries whose time is up. Most are forgotten before
 // a sweep comes, so only a sweep puts them in order.
 type expiries struct {
 	fresh   expiryHeap // in no order
 	ordered expiryHeap
 }
 
-// standing is an entry's place in expiries.
-type standing struct {
+// heapPosition is an entry's place in expiries.
+type heapPosition struct {
 	place   int
 	ordered bool
 }
@@ -46,10 +46,10 @@ func (x *expiries) due(now Instant, limit int) []Key {
 }
 
 // expiryHeap has the entry that expires first on top.
-type expiryHeap []mortal
+type expiryHeap []heapItem
 
-// mortal repeats its entry's expiry, so that ordering the heap reads only the heap.
-type mortal struct {
+// heapItem repeats its entry's expiry, so that ordering the heap reads only the heap.
+type heapItem struct {
 	expires Instant
 	*entry
 }
@@ -74,7 +74,7 @@ func (h expiryHeap) Swap(i, j int) {
 func (h *expiryHeap) Push(x any) {
 	e, _ := x.(*entry)
 	e.place = len(*h)
-	*h = append(*h, mortal{e.Expires, e})
+	*h = append(*h, heapItem{e.Expires, e})
 }
 
 func (h *expiryHeap) Pop() any {

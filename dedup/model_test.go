@@ -65,7 +65,7 @@ func TestDiskAgreesWithTheModel(t *testing.T) {
 			defer func() { _ = m.ledger.Close() }()
 			m.set(0, fact{}, true)
 			t.Repeat(map[string]func(*rapid.T){
-				"claim": m.claim, "claim too": m.claim, "settle": m.settle, "settle too": m.settle, "cancel": m.cancel,
+				"claim": m.claim, "claim too": m.claim, "end": m.endRun, "end too": m.endRun, "cancel": m.cancel,
 				"forget": m.forget, "resolve": m.resolve, "pause": m.pause, "wait": m.wait, "crash": m.crash, "": m.check,
 			})
 		})
@@ -91,7 +91,8 @@ func (m *model) pick(t *rapid.T) (int, *dedup.Request, fact) {
 }
 
 func (m *model) set(n int, f fact, durable bool) {
-	if m.facts[n] = f; durable {
+	m.facts[n] = f
+	if durable {
 		m.history = nil
 	}
 	m.history = append(m.history, maps.Clone(m.facts))
@@ -113,7 +114,7 @@ func (m *model) claim(t *rapid.T) {
 	}
 }
 
-func (m *model) settle(t *rapid.T) {
+func (m *model) endRun(t *rapid.T) {
 	n, req, f := m.pick(t)
 	claim := m.claims[n]
 	switch how := rapid.IntRange(0, 3).Draw(t, "how"); {
@@ -170,7 +171,7 @@ func (m *model) resolve(t *rapid.T) {
 	}
 }
 
-// pause lets some of the journal's pages be retired.
+// pause lets some of the write-ahead log's pages be retired.
 func (m *model) pause(t *rapid.T) {
 	m.sleep(t, time.Duration(rapid.IntRange(2, 60).Draw(t, "centiseconds"))*10*time.Millisecond)
 }
@@ -186,8 +187,8 @@ func (m *model) sleep(t *rapid.T, d time.Duration) {
 	synctest.Wait()
 	for n, f := range m.facts {
 		if f.state != dedup.Absent && m.observe(t, n).state == dedup.Absent {
-			mortal := f.state != dedup.Running && (f.state != dedup.Interrupted || modelRequest(n).Idempotent)
-			must(t, mortal && f.until <= m.uptime)
+			expiring := f.state != dedup.Running && (f.state != dedup.Interrupted || modelRequest(n).Idempotent)
+			must(t, expiring && f.until <= m.uptime)
 			m.facts[n] = fact{}
 		}
 	}

@@ -33,7 +33,7 @@ type Options struct {
 	MaxCallerRecords int
 	MaxCallerBytes   int64
 
-	// Logger hears of trouble in the background. Nil is silent.
+	// Logger gets the errors of background work. Nil is silent.
 	Logger *slog.Logger
 	// FS is the file system of [Open]. Nil is the real one.
 	FS vfs.FS

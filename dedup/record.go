@@ -23,7 +23,7 @@ const (
 	Absent      State = iota
 	Running           // claimed; its handler may have started
 	Done              // its outcome is recorded
-	Buried            // done, and the caller has let go of the reply
+	Buried            // a tombstone: done, and the reply is dropped because the caller has it
 	Interrupted       // its process stopped mid-run
 )
 
@@ -64,7 +64,7 @@ type Record struct {
 	// Fence names the claim, or the later decision, that the record reflects.
 	// With State, it tells any two versions of a record apart.
 	Fence uint64
-	// Expires is when the record may go, if it is Mortal.
+	// Expires is when the record may go, if it can expire.
 	Expires Instant
 }
 
@@ -115,9 +115,9 @@ func (r *Record) Answer() *Outcome {
 	return nil
 }
 
-// Mortal reports whether time alone may remove the record. A run under way, or
+// CanExpire reports whether time alone may remove the record. A run under way, or
 // one that awaits its operator, stays however long it takes (R13, R18).
-func (r *Record) Mortal() bool {
+func (r *Record) CanExpire() bool {
 	return r.State == Done || r.State == Buried || r.Rerunnable()
 }
 

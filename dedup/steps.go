@@ -36,7 +36,7 @@ func (k StepKey) ended() Key {
 type StepRecord struct {
 	Op          string
 	Fingerprint protocol.Fingerprint
-	// Sender is the peer ID that sends the step, and the only one that can ask after it.
+	// Sender is the peer ID that sends the step, and the only one that can ask for its status.
 	Sender string
 	// Peer and Ledger are where it goes, and Idempotent is as that peer advertised.
 	// Ledger is zero for a step that is left in Sender's outbox.

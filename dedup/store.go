@@ -18,7 +18,7 @@ type Store interface {
 	Update(ctx context.Context, c *Change, step *Step) error
 	// Tidy applies changes that nobody waits for, and that may be lost.
 	Tidy(ctx context.Context, changes iter.Seq[Change]) error
-	// Due lists up to limit Mortal records whose time is up.
+	// Due lists up to limit expiring records whose time is up.
 	Due(ctx context.Context, limit int) ([]Key, error)
 	// Unfinished lists the Running and Interrupted records.
 	Unfinished(ctx context.Context) ([]Record, error)

@@ -15,7 +15,7 @@ type TxStore interface {
 // StoreTx is a transaction of a [TxStore]. See [Tx].
 type StoreTx interface {
 	Context(parent context.Context) context.Context
-	// Commit applies a change that Settles, and commits only if it holds.
+	// Commit applies a change that ends a run, and commits only if it holds.
 	Commit(ctx context.Context, c Change) error
 	Rollback()
 	Transient(err error) bool
@@ -44,7 +44,7 @@ func (l *Ledger) Begin(ctx context.Context, claim Claim) (*Tx, error) {
 	}
 	tx, err := store.Begin(ctx)
 	if err != nil {
-		return nil, l.blame(err)
+		return nil, l.unlessClosed(err)
 	}
 	return &Tx{ledger: l, claim: claim, tx: tx}, nil
 }
@@ -61,7 +61,7 @@ func (t *Tx) Context(parent context.Context) context.Context { return t.tx.Conte
 // After any other error either both were committed, or neither was and the
 // record becomes Rerunnable.
 func (t *Tx) Commit(ctx context.Context, outcome *Outcome) error {
-	return t.ledger.blame(t.tx.Commit(ctx, Change{
+	return t.ledger.unlessClosed(t.tx.Commit(ctx, Change{
 		Key: t.claim.key, verb: verbFinish, options: &t.ledger.options,
 		with: Record{Outcome: *outcome, Fence: t.claim.fence},
 	}))

@@ -39,7 +39,8 @@ func Load(tb testing.TB, l *dedup.Ledger, kind protocol.Kind, n int) {
 				if kind == protocol.KindKey {
 					continue
 				}
-				if forget.Drop = forget.Drop.Append(req.ID); forget.Drop.Len() == perForget {
+				forget.Drop = forget.Drop.Append(req.ID)
+				if forget.Drop.Len() == perForget {
 					l.Forget(req.Caller, &forget)
 					forget.Drop = forget.Drop[:0]
 				}

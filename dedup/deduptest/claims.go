@@ -74,7 +74,7 @@ func callersAreApart(t *testing.T, open opener) {
 	Equal(t, l.Duplicate(first, dedup.Done).Answer(), Reply("first"))
 }
 
-func settledOnce(t *testing.T, open opener) {
+func endsOnce(t *testing.T, open opener) {
 	l, req := open(dedup.Options{}), NewRequest(protocol.KindCall)
 	claim := l.Start(req)
 	Check(t, l.Finish(t.Context(), claim, Reply("first")))

@@ -26,7 +26,7 @@ func Run(t *testing.T, store Store) {
 		"a duplicate sees the run and then its result": duplicateReplays,
 		"concurrent claims have one winner":            oneWinner,
 		"callers do not share records":                 callersAreApart,
-		"a claim is settled once":                      settledOnce,
+		"a claim ends only once":                       endsOnce,
 		"a released request runs again":                releasedRunsAgain,
 		"an interrupted run waits for its operator":    interruptedIsResolved,
 		"an interrupted idempotent run starts again":   idempotentRunsAgain,

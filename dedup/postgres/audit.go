@@ -60,7 +60,7 @@ func (s *store) audit(ctx context.Context) error {
 }
 
 func (s *store) claims(ctx context.Context) ([]dedup.Record, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	if err := s.exec(ctx, cutOffSQL, s.namePrefix()); err != nil {
 		s.log.Debug("cannot close the connections of dead replicas", "error", err)

@@ -22,8 +22,8 @@ const (
 	minLease       = 500 * time.Millisecond
 	defaultTxConns = 16
 
-	// patience is how long the database may take over a small statement.
-	patience = 5 * time.Second
+	// statementTimeout is how long the database may take over a small statement.
+	statementTimeout = 5 * time.Second
 )
 
 var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
@@ -58,7 +58,7 @@ func parseConfig(url string) (*config, error) {
 	if !strings.Contains(url, "pool_max_conns") {
 		pool.MaxConns = defaultTxConns
 	}
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, patience)
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, statementTimeout)
 	conn.OnNotice = noteWarning
 	if conn.ValidateConnect == nil { // target_session_attrs is unset or "any", and a standby is of no use
 		conn.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
@@ -74,7 +74,8 @@ func parseConfig(url string) (*config, error) {
 		return nil, fmt.Errorf("wilco_schema is %q; use up to 63 letters, digits and _, and no digit first", c.schema)
 	}
 	lease := take("wilco_lease", defaultLease.String())
-	if c.lease, err = time.ParseDuration(lease); err != nil || c.lease < minLease {
+	c.lease, err = time.ParseDuration(lease)
+	if err != nil || c.lease < minLease {
 		return nil, fmt.Errorf("wilco_lease is %q; use a duration of at least %v, such as 10s", lease, minLease)
 	}
 	return c, nil

@@ -13,7 +13,7 @@ import (
 
 // settingsSQL goes before a batch, and lasts for its transaction. A commit must
 // reach the disk, and any synchronous standby, whatever the server's default,
-// and we must hear the warning if it does not. A plan made while the table was
+// and we must get the warning if it does not. A plan made while the table was
 // small must not outlive that. And a replica that stops between a write and its
 // commit must not hold the rows for long.
 const settingsSQL = `select
@@ -39,7 +39,7 @@ func (c *config) dial(ctx context.Context) (*pgx.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	if err := readCommitted(ctx, conn); err != nil {
 		hangUp(conn)
@@ -63,7 +63,7 @@ func (c *config) preferPrimary(conn *pgx.ConnConfig) {
 }
 
 func hangUp(conn *pgx.Conn) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), statementTimeout)
 	defer cancel()
 	_ = conn.Close(ctx) // the socket is closed either way
 }
@@ -80,7 +80,7 @@ func (s *store) newPool(size int32, setUp ...func(context.Context, *pgx.Conn) er
 	}
 	setUp = append(setUp, s.checkServer)
 	pool.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 		defer cancel()
 		for _, step := range setUp {
 			if err := step(ctx, conn); err != nil {

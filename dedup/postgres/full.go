@@ -41,7 +41,7 @@ func (s *store) untilRoom(ctx context.Context, owner string) (wait time.Duration
 		switch {
 		case r.Kind != protocol.KindKey && (r.State == dedup.Running || r.State == dedup.Done):
 			return 0 // a FORGET may remove it at any moment
-		case r.Mortal():
+		case r.CanExpire():
 			wait = max(time.Duration(r.Expires-s.view.Load().now()), retryInterval)
 		}
 	}

@@ -39,7 +39,7 @@ const (
 			returning *)
 		insert into wilco.growth select caller, sum(records), sum(bytes), sum(interrupted) from parts
 		group by caller having sum(records) <> 0`
-	tallySQL   = `select caller, records, bytes, interrupted from wilco.growth`
+	usageSQL   = `select caller, records, bytes, interrupted from wilco.growth`
 	cancelsSQL = `select fence, cancel from wilco.records where owner = $1 and cancel is not null`
 )
 
@@ -61,7 +61,7 @@ type view struct {
 	*incarnation
 	clock dedup.Instant
 	asked time.Time
-	tally dedup.Tally
+	usage dedup.Usage
 	room  sync.Map // see forecastRoom
 }
 
@@ -69,12 +69,12 @@ type view struct {
 // last no less than they should. Expiry is by the database's own.
 func (v *view) now() dedup.Instant { return v.clock.Add(time.Since(v.asked)) }
 
-// pulse is the answer to a heartbeat.
-type pulse struct {
+// heartbeatResult is the answer to a heartbeat.
+type heartbeatResult struct {
 	view
 	foundID []byte
-	leased  bool // still, and not just anew
-	evicted bool // some other replica
+	leased  bool // the lease had not lapsed
+	evicted bool // this heartbeat evicted another replica
 	cancels map[uint64]string
 }
 
@@ -123,11 +123,11 @@ func (s *store) beat(ctx context.Context) error {
 	// There must be time for another try, on a new connection, within the lease.
 	limit := s.lease / 2
 	if s.view.Load() == nil {
-		limit = patience
+		limit = statementTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	p := &pulse{view: view{incarnation: s.heart.incarnation, asked: time.Now()}, cancels: map[uint64]string{}}
+	p := &heartbeatResult{view: view{incarnation: s.heart.incarnation, asked: time.Now()}, cancels: map[uint64]string{}}
 	err := explainAssertion(s.heart.conn.SendBatch(ctx, s.heartbeat(p)).Close())
 	if err == nil && string(p.foundID) != string(p.id[:]) {
 		err = errRenewing
@@ -145,14 +145,14 @@ func (s *store) dialHeart(ctx context.Context) (err error) {
 	conn, err := s.dial(ctx)
 	if err != nil {
 		if saysDown(err) {
-			s.reassure()
+			s.noteLeaseSafe()
 		}
 		return err
 	}
 	known := s.view.Load()
 	if known != nil {
 		var cancel func()
-		ctx, cancel = context.WithTimeout(ctx, patience)
+		ctx, cancel = context.WithTimeout(ctx, statementTimeout)
 		defer cancel()
 	}
 	found, err := s.setUp(ctx, conn, known)
@@ -167,15 +167,15 @@ func (s *store) dialHeart(ctx context.Context) (err error) {
 	var leased bool
 	err = conn.QueryRow(ctx, s.sql(`select exists (select from wilco.replicas where id = $1)`), s.replica).Scan(&leased)
 	if err == nil && leased {
-		s.reassure()
+		s.noteLeaseSafe()
 	}
 	s.heart = heart{conn, found}
 	return nil
 }
 
 // accept acts on a heartbeat's answer.
-func (s *store) accept(p *pulse) {
-	s.reassured.Store(&p.asked)
+func (s *store) accept(p *heartbeatResult) {
+	s.leaseSafeAt.Store(&p.asked)
 	old := s.view.Swap(&p.view)
 	if old == nil {
 		return
@@ -202,7 +202,7 @@ func (s *store) accept(p *pulse) {
 }
 
 // heartbeat is the batch that fills p.
-func (s *store) heartbeat(p *pulse) *pgx.Batch {
+func (s *store) heartbeat(p *heartbeatResult) *pgx.Batch {
 	b := s.newBatch(p.incarnation)
 	each := func(q *pgx.QueuedQuery, f func(), scans ...any) {
 		q.Query(func(rows pgx.Rows) error {
@@ -221,7 +221,7 @@ func (s *store) heartbeat(p *pulse) *pgx.Batch {
 	each(b.Queue(s.sql(renewSQL), s.replica, int64(s.lease), p.id[:]), func() {}, &p.leased)
 	each(b.Queue(s.sql(evictSQL)), func() {}, &p.evicted)
 	b.Queue(s.sql(foldSQL))
-	each(b.Queue(s.sql(tallySQL)), func() { p.tally.Add(caller, used) }, &caller, &used.Records, &used.Bytes, &used.Interrupted)
+	each(b.Queue(s.sql(usageSQL)), func() { p.usage.Add(caller, used) }, &caller, &used.Records, &used.Bytes, &used.Interrupted)
 	each(b.Queue(s.sql(cancelsSQL), s.replica), func() { p.cancels[uint64(fence)] = string(reason) }, &fence, &reason) //nolint:gosec // the same bits
 	return b
 }

@@ -39,11 +39,11 @@ func (s *store) watchLease() {
 	}
 }
 
-// reassure notes a sign that nobody has evicted this replica.
-func (s *store) reassure() { s.reassured.Store(new(time.Now())) }
+// noteLeaseSafe notes a sign that nobody has evicted this replica.
+func (s *store) noteLeaseSafe() { s.leaseSafeAt.Store(new(time.Now())) }
 
 // isolated reports whether there has been no such sign for a whole lease.
-func (s *store) isolated() bool { return time.Since(*s.reassured.Load()) >= s.lease }
+func (s *store) isolated() bool { return time.Since(*s.leaseSafeAt.Load()) >= s.lease }
 
 // saysDown reports whether, in a failure to connect, every address answered that
 // it has no primary. Silence says nothing: others may still get through.

@@ -24,7 +24,7 @@ type runs struct {
 type run struct {
 	record  dedup.Record
 	stopper dedup.Stopper
-	// held is set from when the claim is known to be made until it is being settled.
+	// held is set from when the claim is known to be made until it is being ended.
 	held      bool
 	cancelled bool
 }
@@ -62,8 +62,8 @@ func (r *runs) has(fence uint64) (found bool) {
 	return found
 }
 
-// settling returns the record as it was claimed, or an Absent one.
-func (r *runs) settling(c *dedup.Change) *dedup.Record {
+// ending returns the record as it was claimed, or an Absent one.
+func (r *runs) ending(c *dedup.Change) *dedup.Record {
 	record := &dedup.Record{Key: c.Key}
 	r.with(c.Fence(), func(run *run) { run.held, record = false, &run.record })
 	return record
@@ -83,7 +83,7 @@ func (r *runs) cancel(fence uint64, cause error) {
 }
 
 // abandon tells the runs that match, once, that they are lost, and counts them.
-// Their claims may yet prove to hold, so they can still be settled.
+// Their claims may yet prove to hold, so they can still be ended.
 func (r *runs) abandon(match func(*dedup.Record) bool) int {
 	var stoppers []dedup.Stopper
 	r.mu.Lock()

@@ -43,9 +43,9 @@ type store struct {
 	suspect atomic.Bool
 	audits  chan struct{}
 	// redial asks the heartbeat to connect anew, and to see which ledger it finds.
-	redial    atomic.Bool
-	reassured atomic.Pointer[time.Time] // see isolated
-	onRenewal atomic.Pointer[func()]
+	redial      atomic.Bool
+	leaseSafeAt atomic.Pointer[time.Time] // see isolated
+	onRenewal   atomic.Pointer[func()]
 
 	life    context.Context // ends at Close
 	end     context.CancelCauseFunc
@@ -89,10 +89,12 @@ func Open(ctx context.Context, url string, options dedup.Options) (*dedup.Ledger
 }
 
 func (s *store) connect(ctx context.Context) (err error) {
-	if s.pool, err = s.newPool(sharedConns, readCommitted); err != nil {
+	s.pool, err = s.newPool(sharedConns, readCommitted)
+	if err != nil {
 		return err
 	}
-	if s.handlers, err = s.newPool(s.config.pool.MaxConns); err != nil {
+	s.handlers, err = s.newPool(s.config.pool.MaxConns)
+	if err != nil {
 		return err
 	}
 	s.suspect.Store(true)
@@ -113,7 +115,7 @@ func (s *store) disconnect() {
 	}()
 	select {
 	case <-closed:
-	case <-time.After(patience):
+	case <-time.After(statementTimeout):
 		s.log.Warn("closed the ledger with a connection still in use")
 	}
 }
@@ -131,7 +133,7 @@ func (s *store) Close() error {
 }
 
 func (s *store) leave() error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), statementTimeout)
 	defer cancel()
 	if err := s.audit(ctx); err != nil {
 		return err
@@ -155,7 +157,7 @@ func (s *store) Former() []protocol.ID { return s.view.Load().former }
 
 func (s *store) OnRenewal(f func()) { s.onRenewal.Store(&f) }
 
-func (s *store) Stats() dedup.Stats { return s.view.Load().tally.Total() }
+func (s *store) Stats() dedup.Stats { return s.view.Load().usage.Total() }
 
 // bound limits ctx to d, and to the life of the store.
 func (s *store) bound(ctx context.Context, d time.Duration) (context.Context, func()) {
@@ -173,7 +175,7 @@ func (s *store) explain(err error) error {
 }
 
 func (s *store) Stop(ctx context.Context, running *dedup.Record, reason string) error {
-	ctx, cancel := s.bound(ctx, patience)
+	ctx, cancel := s.bound(ctx, statementTimeout)
 	defer cancel()
 	return s.explain(s.exec(ctx, `update wilco.records set cancel = $4
 		where id = $1 and caller = $2 and fence = $3 and state = 1 and cancel is null`,
@@ -181,7 +183,7 @@ func (s *store) Stop(ctx context.Context, running *dedup.Record, reason string) 
 }
 
 func (s *store) Due(ctx context.Context, limit int) ([]dedup.Key, error) {
-	ctx, cancel := s.bound(ctx, patience)
+	ctx, cancel := s.bound(ctx, statementTimeout)
 	defer cancel()
 	keys, err := query(ctx, s, func(row pgx.CollectableRow) (dedup.Key, error) { return scanKey(row) },
 		`select id, caller from wilco.records where expires <= (select clock from wilco.ledger) order by expires limit $1`, limit)
@@ -189,7 +191,7 @@ func (s *store) Due(ctx context.Context, limit int) ([]dedup.Key, error) {
 }
 
 func (s *store) Unfinished(ctx context.Context) ([]dedup.Record, error) {
-	ctx, cancel := s.bound(ctx, patience)
+	ctx, cancel := s.bound(ctx, statementTimeout)
 	defer cancel()
 	records, err := query(ctx, s, scanRecord, `select id, caller, record from wilco.records where state in (1, 4)`)
 	return records, s.explain(err)

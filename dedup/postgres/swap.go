@@ -118,7 +118,7 @@ func swapArgs(replica int64, swaps []*swap) (args []any, weight int) {
 		oldStates[i], oldFences[i] = int16(w.before.State), column(w.before.Fence)
 		states[i], fences[i] = int16(w.after.State), column(w.after.Fence)
 		expires[i], sizes[i] = -1, w.after.Size()
-		if w.after.Mortal() {
+		if w.after.CanExpire() {
 			expires[i] = int64(w.after.Expires)
 		}
 		growth := dedup.Growth(w.before, w.after)
@@ -129,4 +129,6 @@ func swapArgs(replica int64, swaps []*swap) (args []any, weight int) {
 }
 
 // allowance is how long a statement that carries size bytes may take.
-func allowance(size int) time.Duration { return patience + time.Duration(size/minRate)*time.Second }
+func allowance(size int) time.Duration {
+	return statementTimeout + time.Duration(size/minRate)*time.Second
+}

@@ -48,7 +48,7 @@ func (s *store) Begin(ctx context.Context) (dedup.StoreTx, error) {
 	if err != nil {
 		return nil, s.explain(err)
 	}
-	ctx, cancel := s.bound(ctx, patience)
+	ctx, cancel := s.bound(ctx, statementTimeout)
 	defer cancel()
 	tx, err := conn.Begin(ctx)
 	if err != nil {
@@ -67,7 +67,7 @@ func (t *transaction) Rollback() {
 	if t.ended {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), statementTimeout)
 	defer cancel()
 	busy := t.busy()
 	// If it fails the connection is closed, which does the same.
@@ -121,7 +121,7 @@ func (t *transaction) Commit(ctx context.Context, c dedup.Change) error {
 
 func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
 	s := t.store
-	swaps, err := s.appendSwap(nil, c, s.runs.settling(c))
+	swaps, err := s.appendSwap(nil, c, s.runs.ending(c))
 	if err != nil {
 		return err
 	}
@@ -134,7 +134,7 @@ func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
 	if !swaps[0].made {
 		return dedup.ErrLost
 	}
-	ctx, cancel := s.bound(ctx, patience)
+	ctx, cancel := s.bound(ctx, statementTimeout)
 	defer cancel()
 	defer t.end()
 	if err = t.tx.Commit(ctx); err == nil {
@@ -149,7 +149,7 @@ func (t *transaction) commit(ctx context.Context, c *dedup.Change) error {
 // verdict finds out what became of a commit that failed with cause. Its
 // transaction had locked the record, so this waits for that to end either way.
 func (s *store) verdict(ctx context.Context, c *dedup.Change, cause error) error {
-	ctx, cancel := s.bound(ctx, patience)
+	ctx, cancel := s.bound(ctx, statementTimeout)
 	defer cancel()
 	var states []dedup.State
 	err := s.transact(ctx, func(b *pgx.Batch) {

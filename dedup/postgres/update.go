@@ -20,21 +20,21 @@ func (o outage) Unwrap() error { return o.error }
 
 func (s *store) Update(ctx context.Context, change *dedup.Change, step *dedup.Step) (err error) {
 	c := *change // a batch may hold it for longer than this call
-	if c.Settles() {
-		*step, err = s.settle(ctx, &c)
+	if c.EndsRun() {
+		*step, err = s.endRun(ctx, &c)
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, statementTimeout)
 	defer cancel()
 	*step, err = s.apply(ctx, &c, &dedup.Record{Key: c.Key})
 	s.forecastRoom(ctx, c.Caller, err)
 	return err
 }
 
-// settle ends a run, and keeps trying while the database is down. If it gives
+// endRun ends a run, and keeps trying while the database is down. If it gives
 // up, an audit finds the record without a run and interrupts it.
-func (s *store) settle(ctx context.Context, c *dedup.Change) (step dedup.Step, err error) {
-	guess, tried := s.runs.settling(c), false
+func (s *store) endRun(ctx context.Context, c *dedup.Change) (step dedup.Step, err error) {
+	guess, tried := s.runs.ending(c), false
 	defer func() { s.ended(c, err) }()
 	err = s.persist(ctx, func() error {
 		if s.isolated() && s.interrupts(c, guess) {
@@ -56,7 +56,7 @@ func (s *store) interrupts(c *dedup.Change, running *dedup.Record) bool {
 	return err == nil && step.After.State == dedup.Interrupted
 }
 
-// ended forgets the run that c settled, or failed to.
+// ended forgets the run that c ended, or failed to end.
 func (s *store) ended(c *dedup.Change, err error) {
 	s.runs.remove(c.Fence())
 	if err != nil {
@@ -93,7 +93,7 @@ func (s *store) persist(ctx context.Context, try func() error) error {
 
 func (s *store) decide(c *dedup.Change, before *dedup.Record) (step dedup.Step, err error) {
 	v := s.view.Load()
-	err = c.Apply(&step, before, v.now(), &v.tally)
+	err = c.Apply(&step, before, v.now(), &v.usage)
 	return step, err
 }
 

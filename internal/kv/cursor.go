@@ -48,7 +48,8 @@ func (cs *cursors) give(c cursor) error {
 	if c.Error() != nil || c.epoch != cs.epoch || len(cs.idle) == maxIdleCursors {
 		return c.Close()
 	}
-	if cs.idle = append(cs.idle, c); cs.timer == nil {
+	cs.idle = append(cs.idle, c)
+	if cs.timer == nil {
 		cs.timer = time.AfterFunc(cursorLife, cs.expire)
 	}
 	return nil

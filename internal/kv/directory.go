@@ -171,21 +171,21 @@ func (d *directory) readLabel() (l label, err error) {
 	return l, errors.Join(err, f.Close())
 }
 
-// writeLabel changes the label, atomically. It writes through the guard, which
+// writeLabel changes the label, atomically. It writes through failsafeFS, which
 // deals with any error.
-func (d *directory) writeLabel(g *guard, change func(*label)) {
+func (d *directory) writeLabel(fsys *failsafeFS, change func(*label)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change(&d.label)
 	d.label.Name, d.label.Format = d.Name, d.Format
-	if synced := g.manifest.Load(); synced != nil {
+	if synced := fsys.manifest.Load(); synced != nil {
 		d.label.Manifest = *synced
 	}
 	data, err := json.Marshal(d.label)
-	g.check(errors.Join(err,
-		writeFile(g, d.file(scratchFile), append(data, '\n')),
-		g.Rename(d.file(scratchFile), d.file(labelFile)),
-		syncDir(g, d.path)))
+	fsys.check(errors.Join(err,
+		writeFile(fsys, d.file(scratchFile), append(data, '\n')),
+		fsys.Rename(d.file(scratchFile), d.file(labelFile)),
+		syncDir(fsys, d.path)))
 }
 
 func writeFile(fsys vfs.FS, path string, data []byte) error {

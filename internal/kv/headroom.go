@@ -28,7 +28,7 @@ func (h *headroom) check(d *directory) error {
 		return last.err
 	}
 	r := &reading{at: time.Now()}
-	// A file system that cannot say is left to the guard.
+	// A file system that cannot say is left to failsafeFS.
 	if usage, err := d.FS.GetDiskUsage(d.path); err == nil {
 		if keep := min(maxHeadroom, usage.TotalBytes/8); usage.AvailBytes < keep {
 			r.err = fmt.Errorf("%w: it has %d bytes free, and new work needs %d", ErrNoSpace, usage.AvailBytes, keep)

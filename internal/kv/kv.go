@@ -49,7 +49,7 @@ type Options struct {
 // DB is an open database. It is safe for concurrent use, even with Close.
 type DB struct {
 	dir     directory
-	guard   *guard
+	fsys    *failsafeFS
 	lock    *pebble.Lock
 	room    headroom
 	cursors cursors
@@ -78,12 +78,13 @@ func Open(dir string, o Options) (*DB, error) {
 	o.Logger = cmp.Or(o.Logger, slog.New(slog.DiscardHandler)).With(o.Name, dir)
 	ctx, stop := context.WithCancel(context.Background())
 	d := &DB{
-		dir: directory{path: dir, Options: o, real: o.FS == vfs.Default}, guard: newGuard(o.FS, o.Logger),
+		dir: directory{path: dir, Options: o, real: o.FS == vfs.Default}, fsys: newFailsafeFS(o.FS, o.Logger),
 		live: liveSize{changed: make(chan struct{}, 1)}, salt: make([]byte, 8),
 		turn: make(chan struct{}, 1), committed: make(chan struct{}, 1), stop: stop,
 	}
 	_, _ = rand.Read(d.salt) // It never fails.
-	if d.lock, err = d.dir.lock(); err != nil {
+	d.lock, err = d.dir.lock()
+	if err != nil {
 		stop()
 		return nil, d.dir.cannotOpen(err)
 	}
@@ -91,7 +92,7 @@ func Open(dir string, o Options) (*DB, error) {
 		_ = d.Close() // it would only repeat err
 		return nil, err
 	}
-	d.guard.patient.Store(true)
+	d.fsys.waitsForSpace.Store(true)
 	d.workers.Go(func() { d.keepSealing(ctx) })
 	d.workers.Go(func() { d.keepReclaiming(ctx) })
 	return d, nil
@@ -103,7 +104,8 @@ func (d *DB) open() error {
 		return err
 	}
 	if d.dir.real {
-		if d.guard.anchor, err = NewAnchor(d.dir.file(lockFile)); err != nil {
+		d.fsys.anchor, err = NewAnchor(d.dir.file(lockFile))
+		if err != nil {
 			return d.dir.cannotOpen(err)
 		}
 	}
@@ -116,7 +118,7 @@ func (d *DB) open() error {
 		err = d.dir.Copied(d)
 	}
 	if err == nil {
-		d.guard.check(d.dir.claim(d.guard))
+		d.fsys.check(d.dir.claim(d.fsys))
 	}
 	if err == nil && fresh && d.Err() == nil {
 		err = d.dir.finishCreating()
@@ -132,7 +134,7 @@ func (d *DB) open() error {
 	return nil
 }
 
-// Damaged words the refusal of a directory whose content makes no sense.
+// Damaged returns the error for a directory whose content makes no sense.
 func (d *DB) Damaged(cause error) error { return d.dir.damaged(cause) }
 
 // Get passes key's value, if there is one, to read, which must not keep it.
@@ -192,35 +194,36 @@ func (d *DB) commit(fill func(*pebble.Batch) error) error {
 		if err == nil {
 			err = batch.Commit(pebble.Sync)
 			d.cursors.expire()
-			d.guard.inPlace()
+			d.fsys.inPlace()
 		}
 		return errors.Join(err, batch.Close())
 	})
 }
 
-// use believes nothing that Pebble said if the guard has cut it off from the disk.
+// use calls f with the open database. If the file system has failed, it returns that
+// failure whatever f says, because Pebble was told that its writes succeeded.
 func (d *DB) use(f func(*pebble.DB) error) error {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	if d.db == nil {
 		return ErrClosed
 	}
-	err := d.guard.failure()
+	err := d.fsys.failure()
 	if err == nil {
 		err = f(d.db)
 	}
-	if err = cmp.Or(d.guard.failure(), err); err != nil {
+	if err = cmp.Or(d.fsys.failure(), err); err != nil {
 		return fmt.Errorf("the %s in %s: %w", d.dir.Name, d.dir.path, err)
 	}
 	return nil
 }
 
 // Err says why nothing can be written now, or is nil.
-func (d *DB) Err() error { return d.guard.err() }
+func (d *DB) Err() error { return d.fsys.err() }
 
 // Stalled returns a channel that is closed once Err is not nil. After the disk
 // recovers, ask for a new one.
-func (d *DB) Stalled() <-chan struct{} { return d.guard.state.Load().stalled }
+func (d *DB) Stalled() <-chan struct{} { return d.fsys.state.Load().stalled }
 
 // Room says why new work should be refused: Err, or ErrNoSpace if the disk has
 // only the room left that accepted work may need. It is cheap.
@@ -234,13 +237,13 @@ func (d *DB) Room() error {
 // CheckPlace returns an error if the directory is gone, which Err learns only
 // from a write.
 func (d *DB) CheckPlace() error {
-	d.guard.inPlace()
+	d.fsys.inPlace()
 	return d.use(func(*pebble.DB) error { return nil })
 }
 
 // StopWaiting makes a commit fail, now or later, where it would wait for room.
 // It is the first step of closing.
-func (d *DB) StopWaiting() { d.guard.patient.Store(false) }
+func (d *DB) StopWaiting() { d.fsys.waitsForSpace.Store(false) }
 
 // Close reports a failure of the disk, if there has been one.
 func (d *DB) Close() error {
@@ -255,7 +258,7 @@ func (d *DB) Close() error {
 	if d.db != nil {
 		d.cursors.expire()
 		err = errors.Join(err, d.db.Close())
-		d.dir.advanceWitness(d.guard)
+		d.dir.advanceWitness(d.fsys)
 	}
 	if d.lock != nil {
 		err = errors.Join(err, d.lock.Close())

@@ -20,7 +20,7 @@ const maxManifest = 1 << 20
 func openPebble(d *DB, fresh bool) (db *pebble.DB, err error) {
 	log := d.dir.Logger
 	o := &pebble.Options{
-		FS:                  d.guard,
+		FS:                  d.fsys,
 		Lock:                d.lock,
 		ErrorIfNotExists:    !fresh,
 		FormatMajorVersion:  pebble.FormatTableFormatV6,
@@ -40,7 +40,7 @@ func openPebble(d *DB, fresh bool) (db *pebble.DB, err error) {
 			BackgroundError: func(err error) { log.Warn("background work on the database failed", "error", err) },
 			WALCreated: func(info pebble.WALCreateInfo) {
 				if info.Err == nil {
-					d.dir.writeLabel(d.guard, func(l *label) { l.Log, l.Salt = uint64(info.FileNum), d.salt })
+					d.dir.writeLabel(d.fsys, func(l *label) { l.Log, l.Salt = uint64(info.FileNum), d.salt })
 				}
 			},
 		},
@@ -64,6 +64,6 @@ func (logger) Infof(string, ...any) {}
 
 func (l logger) Errorf(format string, args ...any) { l.log.Warn(fmt.Sprintf(format, args...)) }
 
-// Fatalf must not return. The guard keeps disk errors from it, which leaves
+// Fatalf must not return. failsafeFS keeps disk errors from it, which leaves
 // only Pebble's own broken invariants.
 func (logger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

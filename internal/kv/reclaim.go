@@ -81,7 +81,7 @@ func (d *DB) metrics() (m *pebble.Metrics) {
 	return m
 }
 
-// dropLargeLogs takes each log through its recycling, in which the guard
+// dropLargeLogs takes each log through its recycling, in which failsafeFS
 // replaces a large one.
 func (d *DB) dropLargeLogs() {
 	for range maxLogs {

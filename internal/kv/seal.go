@@ -17,7 +17,7 @@ const sealDelay = 100 * time.Millisecond
 func (d *DB) keepSealing(ctx context.Context) {
 	for await(ctx, d.committed) {
 		for busy := true; busy; {
-			d.dir.advanceWitness(d.guard)
+			d.dir.advanceWitness(d.fsys)
 			if !await(ctx, time.After(sealDelay)) {
 				return
 			}
@@ -27,7 +27,7 @@ func (d *DB) keepSealing(ctx context.Context) {
 				busy = false
 			}
 		}
-		_ = d.commit(func(*pebble.Batch) error { return nil }) // The guard reports a failure of the disk.
+		_ = d.commit(func(*pebble.Batch) error { return nil }) // failsafeFS reports a failure of the disk.
 	}
 }
 

@@ -9,12 +9,13 @@ import (
 // witnessPrefix begins the name of the file by which a copy is recognised.
 const witnessPrefix = "WILCO.witness."
 
-// witness is an empty file whose name says which file it is, in terms that no
-// program can copy, and counts the changes to the database.
+// witness is an empty marker file by which a copied directory is recognised. Its name
+// holds its own inode number and creation time, which no program can copy, and a
+// count that rises as the database changes.
 //
-// In a copy, or in a directory that was deleted and restored, the file is
-// another than its name says. Where a backup was written over the files in
-// place, its witness has an older count, and so sits beside the last one.
+// In a copy, or in a directory that was deleted and restored, the file no longer
+// matches its name. If a backup was written over the files in place, its witness
+// has an older count in its name, so the directory has two.
 //
 // A restart, a crash, mv, chown and a new mount change none of this. That is why
 // neither the device number nor ctime is used. A snapshot of the whole file
@@ -86,33 +87,33 @@ func (d *directory) checkWitness(names []string) error {
 
 // claim makes the directory the original. A crash at any step leaves an
 // original one, or a copy that is noticed once more.
-func (d *directory) claim(g *guard) error {
+func (d *directory) claim(fsys *failsafeFS) error {
 	if !d.real {
 		return nil
 	}
 	if d.witness == nil {
-		if err := d.replaceWitness(g); err != nil {
+		if err := d.replaceWitness(fsys); err != nil {
 			return err
 		}
 	}
 	if !d.label.Witness {
-		d.writeLabel(g, func(l *label) { l.Witness = true })
+		d.writeLabel(fsys, func(l *label) { l.Witness = true })
 	}
-	d.advanceWitness(g)
-	return syncDir(g, d.path)
+	d.advanceWitness(fsys)
+	return syncDir(fsys, d.path)
 }
 
-func (d *directory) replaceWitness(g *guard) error {
+func (d *directory) replaceWitness(fsys *failsafeFS) error {
 	names, err := d.FS.List(d.path)
 	if err != nil {
 		return err
 	}
 	for _, name := range witnesses(names) {
-		if err := g.Remove(d.file(name)); err != nil {
+		if err := fsys.Remove(d.file(name)); err != nil {
 			return err
 		}
 	}
-	if err := writeFile(g, d.file(newWitnessFile), nil); err != nil {
+	if err := writeFile(fsys, d.file(newWitnessFile), nil); err != nil {
 		return err
 	}
 	origin, err := d.originOf(newWitnessFile)
@@ -120,16 +121,16 @@ func (d *directory) replaceWitness(g *guard) error {
 		return err
 	}
 	d.witness = &witness{origin: origin}
-	if err := g.Rename(d.file(newWitnessFile), d.file(d.witness.name())); err != nil {
+	if err := fsys.Rename(d.file(newWitnessFile), d.file(d.witness.name())); err != nil {
 		return err
 	}
-	return syncDir(g, d.path)
+	return syncDir(fsys, d.path)
 }
 
 // advanceWitness sets the directory apart from every backup made so far. It
 // needs no sync: if the power fails, the old name is as valid as the new.
-func (d *directory) advanceWitness(g *guard) {
-	if d.witness == nil || !g.inPlace() {
+func (d *directory) advanceWitness(fsys *failsafeFS) {
+	if d.witness == nil || !fsys.inPlace() {
 		return
 	}
 	next := *d.witness

@@ -87,7 +87,8 @@ func findPrograms() (string, error) {
 
 // prepare gives the server a directory and an address.
 func (s *Server) prepare() (err error) {
-	if s.dir, err = os.MkdirTemp("", "wilco-postgres-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "wilco-postgres-")
+	if err != nil {
 		return err
 	}
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")

@@ -30,18 +30,18 @@ func count(b bool) int {
 	return 0
 }
 
-// Tally is a store's use of its quotas, in all and by caller. The zero Tally is
-// empty. Its store guards it.
-type Tally struct {
+// Usage is a store's use of its quotas, in all and by caller. The zero Usage is
+// empty. It has no lock of its own.
+type Usage struct {
 	total   Stats
 	callers map[string]Stats
 }
 
 // Total is the use by all callers.
-func (t *Tally) Total() Stats { return t.total }
+func (t *Usage) Total() Stats { return t.total }
 
 // Add counts growth, which may be negative, against caller.
-func (t *Tally) Add(caller string, growth Stats) {
+func (t *Usage) Add(caller string, growth Stats) {
 	caller = quotaOwner(caller)
 	t.total.add(growth)
 	used := t.callers[caller]
@@ -57,7 +57,7 @@ func (t *Tally) Add(caller string, growth Stats) {
 }
 
 // admit reports why caller may not have another record (R8).
-func (t *Tally) admit(caller string, o *Options) error {
+func (t *Usage) admit(caller string, o *Options) error {
 	if full := t.total.reaches(o.MaxRecords, o.MaxBytes); full != nil {
 		return full
 	}

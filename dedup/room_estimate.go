@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// outlookLife is how long one survey answers for, so that refusals stay cheap.
-	outlookLife = time.Second
+	// estimateLife is how long the result of one survey is reused, so that refusals stay cheap.
+	estimateLife = time.Second
 	// A survey reads no more than this of the records that expire first.
 	surveyRecords = 4096
 	surveyBytes   = 16 << 20
@@ -18,8 +18,8 @@ const (
 	anyMoment Instant = -1
 )
 
-// outlook estimates when a full store will have room.
-type outlook struct {
+// roomEstimate estimates when a full store will have room.
+type roomEstimate struct {
 	mu     sync.Mutex
 	stale  Instant
 	first  Instant            // of all the records surveyed
@@ -27,11 +27,11 @@ type outlook struct {
 }
 
 // estimate sets full.RetryAfter. survey reports records that will go, and when.
-func (o *outlook) estimate(full *FullError, caller string, now Instant, survey func(note func(Key, Instant))) {
+func (o *roomEstimate) estimate(full *FullError, caller string, now Instant, survey func(note func(Key, Instant))) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if now >= o.stale {
-		o.stale, o.owners = now.Add(outlookLife), map[string]Instant{}
+		o.stale, o.owners = now.Add(estimateLife), map[string]Instant{}
 		survey(o.note)
 	}
 	first, known := o.owners[quotaOwner(caller)]
@@ -43,7 +43,7 @@ func (o *outlook) estimate(full *FullError, caller string, now Instant, survey f
 	}
 }
 
-func (o *outlook) note(key Key, expires Instant) {
+func (o *roomEstimate) note(key Key, expires Instant) {
 	if len(o.owners) == 0 || expires < o.first {
 		o.first = expires
 	}
@@ -69,7 +69,7 @@ func (d *disk) survey(note func(Key, Instant)) {
 	d.mu.Unlock()
 	records, bytes := 0, 0
 	// An error only leaves the estimate out.
-	_ = scanMortal(d.db, from, math.MaxInt64, func(key Key, expires Instant, size int) bool {
+	_ = scanExpiring(d.db, from, math.MaxInt64, func(key Key, expires Instant, size int) bool {
 		note(key, expires)
 		records, bytes = records+1, bytes+size
 		return records < surveyRecords && bytes < surveyBytes
@@ -78,8 +78,8 @@ func (d *disk) survey(note func(Key, Instant)) {
 
 // survey needs mu.
 func (m *memory) survey(note func(Key, Instant)) {
-	m.mortal.order()
-	for _, e := range m.mortal.ordered[:min(len(m.mortal.ordered), surveyRecords)] {
+	m.expiring.order()
+	for _, e := range m.expiring.ordered[:min(len(m.expiring.ordered), surveyRecords)] {
 		if e.awaitsForget() {
 			note(e.Key, anyMoment)
 		} else {

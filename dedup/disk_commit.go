@@ -7,20 +7,20 @@ import (
 )
 
 const (
-	// lazyDelay is the longest that a change waits for a sync to share.
+	// lazyDelay is the longest that a change waits for others to share its sync.
 	lazyDelay = 10 * time.Millisecond
 	// maxBacklog is the size of a group beyond which all its changes wait for it.
 	maxBacklog = 4 << 20
-	// Results of largeWrite or more go to the disk maxLargeWrites at a time,
-	// because a commit makes two more copies of each.
+	// A commit makes two more copies of each result. So of the results that are
+	// largeWrite or longer, at most maxLargeWrites bytes are being written at once.
 	largeWrite     = 1 << 20
 	maxLargeWrites = 16 << 20
 	// maxReads is how many records, which may be as large, are read at once.
 	maxReads = 2
 )
 
-// group is the changes that share one sync.
-type group struct {
+// commitGroup is the changes that share one sync.
+type commitGroup struct {
 	slots []*slot
 	bytes int64
 	live  int64 // the size of all the records, once this group is on disk
@@ -28,11 +28,11 @@ type group struct {
 	err   error // set before done is closed
 }
 
-func newGroup() *group { return &group{done: make(chan struct{})} }
+func newCommitGroup() *commitGroup { return &commitGroup{done: make(chan struct{})} }
 
 // enqueue makes rec the slot's latest, and has it written soon. It needs mu.
 func (d *disk) enqueue(s *slot, rec *Record) {
-	d.tally.Add(rec.Caller, Growth(s.latest, rec))
+	d.usage.Add(rec.Caller, Growth(s.latest, rec))
 	d.next.bytes += max(rec.Size(), s.latest.Size())
 	s.latest = rec
 	if s.queued {
@@ -40,7 +40,8 @@ func (d *disk) enqueue(s *slot, rec *Record) {
 	}
 	s.queued = true
 	d.slots.put(rec.Key, s)
-	if d.next.slots = append(d.next.slots, s); len(d.next.slots) == 1 {
+	d.next.slots = append(d.next.slots, s)
+	if len(d.next.slots) == 1 {
 		signal(d.lazy)
 	}
 }
@@ -72,21 +73,21 @@ func (d *disk) keepWriting() {
 			d.write(nil)
 			return
 		}
-		if d.write(newGroup()); len(d.journal.pages) > 0 {
+		if d.write(newCommitGroup()); len(d.wal.pages) > 0 {
 			timer.Reset(pageLife)
 		}
 	}
 }
 
 // write commits the next group and puts successor in its place. Records,
-// tallies and the clock go in one batch, so a crash keeps them in step.
-func (d *disk) write(successor *group) {
-	g, w, tallies := d.plan(successor)
+// quota usage and the clock go in one batch, so a crash keeps them in step.
+func (d *disk) write(successor *commitGroup) {
+	g, w, usages := d.plan(successor)
 	if len(g.slots)+len(w.retired) > 0 || successor == nil {
 		g.err = commit(d.db, func(l *layout) {
 			l.write(w)
-			for caller, used := range tallies {
-				l.setTally(caller, used)
+			for caller, used := range usages {
+				l.setUsage(caller, used)
 			}
 			l.setClock(d.now())
 		})
@@ -97,28 +98,29 @@ func (d *disk) write(successor *group) {
 	close(g.done)
 }
 
-func (d *disk) plan(successor *group) (g *group, w *writing, tallies map[string]Stats) {
+func (d *disk) plan(successor *commitGroup) (g *commitGroup, w *commitPlan, usages map[string]Stats) {
 	now := d.now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	g, d.next = d.next, successor
-	g.live = d.tally.Total().Bytes
-	w, tallies = new(writing), map[string]Stats{}
+	g.live = d.usage.Total().Bytes
+	w, usages = new(commitPlan), map[string]Stats{}
 	for _, s := range g.slots {
 		s.queued = false
 		owner := quotaOwner(s.latest.Caller)
-		tallies[owner] = d.tally.callers[owner]
+		usages[owner] = d.usage.callers[owner]
 	}
-	d.journal.add(w, g, now)
+	d.wal.add(w, g, now)
 	if successor != nil {
 		now -= Instant(pageLife)
 	}
-	d.journal.retire(w, now)
-	return g, w, tallies
+	d.wal.retire(w, now)
+	return g, w, usages
 }
 
-// publish shows what g held back, and drops the slots that the files now speak for.
-func (d *disk) publish(g *group, w *writing) {
+// publish makes visible the records that waited for the sync of g, and drops the
+// slots whose records are now indexed.
+func (d *disk) publish(g *commitGroup, w *commitPlan) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if len(g.slots) > 0 {
@@ -129,9 +131,9 @@ func (d *disk) publish(g *group, w *writing) {
 			s.hold, s.shown = nil, nil
 		}
 	}
-	for _, f := range w.filed {
-		d.littered = d.littered || f.before.Mortal()
-		if f.after.Mortal() {
+	for _, f := range w.indexed {
+		d.hasGarbage = d.hasGarbage || f.before.CanExpire()
+		if f.after.CanExpire() {
 			d.sweptTo = min(d.sweptTo, f.after.Expires)
 		}
 		if !f.slot.queued && !f.after.Unfinished() {
