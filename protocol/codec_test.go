@@ -64,14 +64,14 @@ func TestTheLargestThatASenderAllowsIsReadBack(t *testing.T) {
 	meta := Meta{}
 	for i := range maxMapPairs {
 		key := strconv.Itoa(i)
-		meta[key] = strings.Repeat("v", MaxMeta/maxMapPairs-len(key))
+		meta[key] = strings.Repeat("v", maxMeta/maxMapPairs-len(key))
 	}
 	if err := meta.Check(); err != nil {
 		t.Fatal(err)
 	}
 	for _, f := range []Frame{
-		&Result{ID: NewID(), Meta: meta, Fault: Faultf(Failed, RanYes, "%s", strings.Repeat("é\xff", MaxMessage))},
-		&Forget{Drop: make(IDs, MaxForget*len(ID{}))},
+		&Result{ID: NewID(), Meta: meta, Fault: Faultf(Failed, RanYes, "%s", strings.Repeat("é\xff", maxMessage))},
+		&Forget{Drop: make(IDs, maxForget*len(ID{}))},
 	} {
 		if _, _, err := parse(encode(t, f, nil)); err != nil {
 			t.Error(err)

@@ -80,7 +80,7 @@ func checkID(id ID) error {
 	return nil
 }
 
-// checkAddress checks what every question to a receiver carries.
+// checkAddress checks the fields that every frame from a caller to a receiver carries.
 func checkAddress(id, ledger ID) error {
 	if ledger.IsZero() {
 		return errors.New("no ledger ID")

@@ -12,14 +12,14 @@ const (
 	MaxHeader = 64 << 10
 	// MaxControlBody is the longest body that may travel on the control stream.
 	MaxControlBody = 64 << 10
-	// MaxOpName is the longest operation name, in bytes.
-	MaxOpName = 128
-	// MaxMessage is the longest error message or cancel reason, in bytes.
-	MaxMessage = 4 << 10
-	// MaxMeta is the most that a frame's metadata may add up to, in bytes.
-	MaxMeta = 32 << 10
-	// MaxForget is the most IDs that one FORGET names.
-	MaxForget = 2048
+	// maxOpName is the longest operation name, in bytes.
+	maxOpName = 128
+	// maxMessage is the longest error message or cancel reason, in bytes.
+	maxMessage = 4 << 10
+	// maxMeta is the most that a frame's metadata may add up to, in bytes.
+	maxMeta = 32 << 10
+	// maxForget is the most IDs that one FORGET names.
+	maxForget = 2048
 	// MaxPath is the most tokens that a request's path may hold.
 	MaxPath = 256
 	// MaxTimeout is the longest deadline that a request may have.
@@ -31,9 +31,9 @@ const (
 	// AckCaughtUp is how much output is worth an ACK once a caller has read all
 	// that has arrived (S4).
 	AckCaughtUp = MaxSmallBody / 2
-	// ChunkOverhead is what a chunk costs on top of its length, so that the
+	// chunkOverhead is what a chunk costs on top of its length, so that the
 	// window bounds the number of chunks too.
-	ChunkOverhead = 16
+	chunkOverhead = 16
 	// MaxKeptChunks is the most chunks that a reply keeps for replay.
 	MaxKeptChunks = 1 << 20
 )
@@ -74,12 +74,12 @@ const (
 const ReservedPrefix = "wilco."
 
 // ChunkCost is how much of the window a chunk uses.
-func ChunkCost(chunk []byte) int { return len(chunk) + ChunkOverhead }
+func ChunkCost(chunk []byte) int { return len(chunk) + chunkOverhead }
 
 // CheckOp reports why name cannot name an operation.
 func CheckOp(name string) error {
-	if name == "" || len(name) > MaxOpName {
-		return fmt.Errorf("an operation's name has 1 to %d bytes, not %d", MaxOpName, len(name))
+	if name == "" || len(name) > maxOpName {
+		return fmt.Errorf("an operation's name has 1 to %d bytes, not %d", maxOpName, len(name))
 	}
 	if strings.ContainsFunc(name, notInOpName) {
 		return fmt.Errorf("operation %q: a name may hold only . _ - / : and ASCII letters and digits", name)
@@ -95,11 +95,11 @@ func notInOpName(r rune) bool {
 	return !strings.ContainsRune("._-/:", r)
 }
 
-// Clip makes text fit to be a message: valid UTF-8, at most MaxMessage long.
+// Clip makes text fit to be a message: valid UTF-8, at most 4 KiB long.
 func Clip(text string) string {
 	text = strings.ToValidUTF8(text, "\uFFFD")
-	if len(text) <= MaxMessage {
+	if len(text) <= maxMessage {
 		return text
 	}
-	return strings.ToValidUTF8(text[:MaxMessage-len("…")], "") + "…"
+	return strings.ToValidUTF8(text[:maxMessage-len("…")], "") + "…"
 }

@@ -20,11 +20,11 @@ var (
 	harmlessWords = []string{"idempotency", "sec-fetch-", "sec-websocket-key", "user-agent"}
 )
 
-// SignificantMeta reports whether a metadata key is part of what a keyed request
+// significantMeta reports whether a metadata key is part of what a keyed request
 // asks, so that another value makes it another request (spec R4). Every key is,
 // except Wilco's own and the HTTP headers that carry no credentials: dates, trace
 // IDs and retry counts change on a resend.
-func SignificantMeta(key string) bool {
+func significantMeta(key string) bool {
 	header, isHeader := strings.CutPrefix(key, httpMetaPrefix)
 	if !isHeader {
 		return !strings.HasPrefix(key, ReservedPrefix)
@@ -40,7 +40,7 @@ func SignificantMeta(key string) bool {
 func NewMetaFingerprint(id ID, meta Meta) Fingerprint {
 	var keys []string
 	for key := range meta {
-		if SignificantMeta(key) {
+		if significantMeta(key) {
 			keys = append(keys, key)
 		}
 	}

@@ -74,13 +74,13 @@ func (m Meta) Check() error {
 		}
 		size += len(k) + len(v)
 	}
-	if size > MaxMeta || len(m) > maxMapPairs {
-		return fmt.Errorf("metadata has %d entries and %d bytes; the limits are %d and %d", len(m), size, maxMapPairs, MaxMeta)
+	if size > maxMeta || len(m) > maxMapPairs {
+		return fmt.Errorf("metadata has %d entries and %d bytes; the limits are %d and %d", len(m), size, maxMapPairs, maxMeta)
 	}
 	return nil
 }
 
-// Attach asks after a request, and follows it if it is under way. It starts nothing.
+// Attach asks for the state of a request, and follows it if it is under way. It starts nothing.
 type Attach struct {
 	ID     ID     `cbor:"1,keyasint"`
 	Asker  uint64 `cbor:"2,keyasint,omitempty"`
@@ -119,7 +119,7 @@ type Cancel struct {
 	Ledger ID     `cbor:"3,keyasint"`
 	Reason string `cbor:"4,keyasint,omitempty"`
 	// Remaining and Kind are the request's. They size the tombstone that stops
-	// a REQUEST which the CANCEL overtook. With no Remaining none is left.
+	// a REQUEST which the CANCEL overtook. With no Remaining, no tombstone is left.
 	Remaining Millis `cbor:"5,keyasint,omitempty"`
 	Kind      Kind   `cbor:"6,keyasint,omitempty"`
 	// Content is as in Attach.

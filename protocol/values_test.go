@@ -65,8 +65,8 @@ func TestParseIDTakesWhatPeoplePaste(t *testing.T) {
 
 func TestOperationNames(t *testing.T) {
 	for name, valid := range map[string]bool{
-		"a": true, "Az09._-/:": true, strings.Repeat("a", MaxOpName): true,
-		"": false, "a b": false, "é": false, "a\n": false, strings.Repeat("a", MaxOpName+1): false,
+		"a": true, "Az09._-/:": true, strings.Repeat("a", maxOpName): true,
+		"": false, "a b": false, "é": false, "a\n": false, strings.Repeat("a", maxOpName+1): false,
 	} {
 		if err := CheckOp(name); (err == nil) != valid {
 			t.Errorf("CheckOp(%q) = %v", name, err)
@@ -75,15 +75,15 @@ func TestOperationNames(t *testing.T) {
 }
 
 func TestClipLeavesValidTextWithinTheLimit(t *testing.T) {
-	for _, text := range []string{"\xff", strings.Repeat("é", MaxMessage), "a" + strings.Repeat("✓", MaxMessage)} {
-		if got := Clip(text); got == "" || len(got) > MaxMessage || !utf8.ValidString(got) {
+	for _, text := range []string{"\xff", strings.Repeat("é", maxMessage), "a" + strings.Repeat("✓", maxMessage)} {
+		if got := Clip(text); got == "" || len(got) > maxMessage || !utf8.ValidString(got) {
 			t.Errorf("%.9q… became %d bytes, valid: %v", text, len(got), utf8.ValidString(got))
 		}
 	}
 }
 
 func TestUnfitMetadataIsRefused(t *testing.T) {
-	for _, m := range []Meta{{"k": "\xff"}, {"\xff": "v"}, {"k": strings.Repeat("v", MaxMeta)}} {
+	for _, m := range []Meta{{"k": "\xff"}, {"\xff": "v"}, {"k": strings.Repeat("v", maxMeta)}} {
 		if m.Check() == nil {
 			t.Errorf("%.9q passed", m)
 		}

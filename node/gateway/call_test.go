@@ -95,7 +95,7 @@ func TestMistakesAreProblemsAndSendNothing(t *testing.T) {
 		const call = "POST /v1/call/far/job"
 		for _, header := range [][]string{
 			{HeaderTimeout, "soon"}, {HeaderTimeout, "-1s"}, {HeaderKey, ""}, {HeaderKey, `""`}, {HeaderKey, "a", HeaderKey, "b"},
-			{HeaderStep, "alone"}, {HeaderContext, "made-up"}, {headerMeta, "%"},
+			{headerStep, "alone"}, {HeaderContext, "made-up"}, {headerMeta, "%"},
 		} {
 			r.wantProblem(r.ask(call, "", header...), http.StatusBadRequest, node.ErrBadRequest, node.RanNo)
 		}
@@ -183,7 +183,7 @@ func TestTheContextHeaderMakesACallTheChildOfARequest(t *testing.T) {
 			}
 			cancel(errors.New("never mind"))
 		}()
-		r.wantProblem(r.ask("POST /v1/call/far/child", "", HeaderContext, handoff, HeaderStep, "s"), statusCancelled, node.ErrCancelled, node.RanYes)
+		r.wantProblem(r.ask("POST /v1/call/far/child", "", HeaderContext, handoff, headerStep, "s"), statusCancelled, node.ErrCancelled, node.RanYes)
 		if cause := <-child.ended; !strings.Contains(fmt.Sprint(cause), "never mind") {
 			t.Errorf("the child ended with %v", cause)
 		}

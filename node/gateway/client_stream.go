@@ -16,14 +16,14 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// patience is how long past a cancel or a timeout the local node has to say
+// answerGrace is how long past a cancel or a timeout the local node has to say
 // what came of the call.
-const patience = 5 * time.Second
+const answerGrace = 5 * time.Second
 
 var errNoAnswer = errors.New("the local node did not say what became of the call")
 
 // Call makes a call and copies its reply to w as it arrives. progress, if not
-// nil, hears that the call is queued, running or being retried.
+// nil, is told when the call is queued, running or being retried.
 //
 // When ctx is cancelled, the remote work is too, keyed or not, and the error says
 // whether it ran. When w fails, or the cause is ErrHungUp, the client hangs up.
@@ -44,7 +44,7 @@ func (c *Client) follow(ctx context.Context, method, path string, q *Request, w 
 	defer hangUp(nil)
 	// A frozen node must not hold the caller past its timeout. Once the reply
 	// flows, the time that it takes is also its reader's.
-	frozen := time.AfterFunc(cmp.Or(q.Timeout, protocol.MaxTimeout)+patience, func() { hangUp(errNoAnswer) })
+	frozen := time.AfterFunc(cmp.Or(q.Timeout, protocol.MaxTimeout)+answerGrace, func() { hangUp(errNoAnswer) })
 	defer frozen.Stop()
 	header := q.header()
 	header.Set("Accept", framesType)
@@ -100,7 +100,7 @@ func outlast(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 			cancel(ErrHungUp)
 		}
 		select {
-		case <-time.After(patience):
+		case <-time.After(answerGrace):
 			cancel(errNoAnswer)
 		case <-longer.Done():
 		}
@@ -131,7 +131,8 @@ func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, p
 		if err != nil {
 			return info, lost(ctx, err)
 		}
-		if info.ID = cmp.Or(e.ID, info.ID); e.Info != nil {
+		info.ID = cmp.Or(e.ID, info.ID)
+		if e.Info != nil {
 			info = *e.Info
 		}
 		for left := e.Size; left > 0; left -= len(piece) {
@@ -140,7 +141,7 @@ func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, p
 			if _, err := io.ReadFull(in, piece); err != nil {
 				return info, lost(ctx, err)
 			}
-			if e.Kind != EventData {
+			if e.Kind != eventData {
 				continue
 			}
 			if err := write(piece); err != nil {
@@ -148,12 +149,12 @@ func readEvents(ctx context.Context, body io.Reader, write func([]byte) error, p
 			}
 		}
 		switch {
-		case e.Kind == EventDone:
+		case e.Kind == eventDone:
 			_, _ = in.WriteTo(io.Discard) // frees the connection for the next call
 			return info, nil
-		case e.Kind == EventError && e.Error != nil:
+		case e.Kind == eventError && e.Error != nil:
 			return info, e.Error.Err()
-		case e.Kind != EventData && progress != nil:
+		case e.Kind != eventData && progress != nil:
 			progress(e)
 		}
 	}

@@ -21,14 +21,15 @@ const (
 // EventKind says what an Event reports.
 type EventKind string
 
-// A framed stream ends with EventDone or EventError. If it has neither, it was cut.
+// The kinds of event. A call's progress function gets only the exported ones. A framed
+// stream ends with eventDone or eventError. If it has neither, it was cut.
 const (
 	EventQueued  EventKind = "queued"
 	EventRunning EventKind = "running"
 	EventRetry   EventKind = "retry" // the call met Error, and tries again after Wait
-	EventData    EventKind = "data"
-	EventDone    EventKind = "done"
-	EventError   EventKind = "error"
+	eventData    EventKind = "data"
+	eventDone    EventKind = "done"
+	eventError   EventKind = "error"
 )
 
 // Event is one item of a framed stream.
@@ -101,7 +102,7 @@ func newEventWriter(w http.ResponseWriter, framing string) *eventWriter {
 }
 
 func (out *eventWriter) writeData(id node.ID, chunk []byte) error {
-	e := Event{Kind: EventData, ID: id}
+	e := Event{Kind: eventData, ID: id}
 	if out.framing != framesType {
 		return out.frame(e.Kind, nil, func() error { return encodeWithData(out.w, e, chunk) })
 	}

@@ -78,7 +78,7 @@ func FuzzFrames(f *testing.F) {
 
 		w := httptest.NewRecorder()
 		out := newEventWriter(w, framesType)
-		_ = errors.Join(out.writeData(node.ID{}, data), out.write(Event{Kind: EventDone}))
+		_ = errors.Join(out.writeData(node.ID{}, data), out.write(Event{Kind: eventDone}))
 		stream := w.Body.Bytes()
 		if reply, err := read(stream); err != nil || !bytes.Equal(reply, data) {
 			t.Errorf("%q came back as %q, %v", data, reply, err)

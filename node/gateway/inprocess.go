@@ -15,7 +15,7 @@ func (g *Gateway) Client() *Client {
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(l) }) // ends only by Shutdown
 	return newClient(l.dial, func() {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), answerGrace)
 		defer cancel()
 		if server.Shutdown(ctx) != nil {
 			server.Close()

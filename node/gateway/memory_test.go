@@ -251,9 +251,9 @@ func TestDataIsWrittenInPiecesAsItIsWhole(t *testing.T) {
 	for _, unit := range []string{"", "a", "é\"<\x01", "a😀", "\xff\x00"} {
 		for _, count := range []int{1, dataPiece, dataPiece + 1} {
 			b := bytes.Repeat([]byte(unit), count)
-			want, _ := json.Marshal(Event{Kind: EventData, Data: DataOf(b)})
+			want, _ := json.Marshal(Event{Kind: eventData, Data: DataOf(b)})
 			var got bytes.Buffer
-			if err := encodeWithData(&got, Event{Kind: EventData}, b); err != nil || !bytes.Equal(got.Bytes(), want) {
+			if err := encodeWithData(&got, Event{Kind: eventData}, b); err != nil || !bytes.Equal(got.Bytes(), want) {
 				t.Errorf("%d of %q: got %.60s and %v, want %.60s", count, unit, got.Bytes(), err, want)
 			}
 		}

@@ -79,7 +79,7 @@ func (q *Request) Unsent(err error) error {
 
 // Unread is Unsent for a request that was turned away before it was read.
 func Unread(r *http.Request, err error) error {
-	return (&Request{Key: r.Header.Get(HeaderKey), Step: r.Header.Get(HeaderStep)}).Unsent(err)
+	return (&Request{Key: r.Header.Get(HeaderKey), Step: r.Header.Get(headerStep)}).Unsent(err)
 }
 
 // ErrHungUp ends the context of a call whose client has gone. As the cause of a

@@ -14,7 +14,7 @@ import (
 // The headers of a call.
 const (
 	HeaderKey     = "Idempotency-Key"
-	HeaderStep    = "Wilco-Step"
+	headerStep    = "Wilco-Step"
 	HeaderTimeout = "Wilco-Timeout"
 	// HeaderContext carries a node.Request's Handoff.
 	HeaderContext   = "Wilco-Context"
@@ -33,7 +33,7 @@ func (q *Request) header() http.Header {
 		}
 	}
 	if q.Step != "" {
-		h.Set(HeaderStep, q.Step)
+		h.Set(headerStep, q.Step)
 	}
 	if q.Key != "" {
 		h.Set(HeaderKey, `"`+strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(q.Key)+`"`)
@@ -55,9 +55,9 @@ func (g *Gateway) readRequest(w http.ResponseWriter, r *http.Request) (*Request,
 // readHeader fills in what r's headers say of the call, and checks it.
 func (q *Request) readHeader(r *http.Request) error {
 	h := r.Header
-	q.Key, q.Step, q.Context = unquote(h.Get(HeaderKey)), h.Get(HeaderStep), h.Get(HeaderContext)
+	q.Key, q.Step, q.Context = unquote(h.Get(HeaderKey)), h.Get(headerStep), h.Get(HeaderContext)
 	q.TraceParent, q.TraceState = h.Get("traceparent"), h.Get("tracestate")
-	for name, value := range map[string]string{HeaderKey: q.Key, HeaderStep: q.Step} {
+	for name, value := range map[string]string{HeaderKey: q.Key, headerStep: q.Step} {
 		if given := len(h.Values(name)); given > 1 || given == 1 && value == "" {
 			return refused(node.ErrBadRequest, "%s is empty or given twice", name)
 		}

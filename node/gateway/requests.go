@@ -138,11 +138,13 @@ func serveQuery(ask func(context.Context, node.Query) (node.RequestStatus, error
 	return func(w http.ResponseWriter, r *http.Request) (err error) {
 		params := r.URL.Query()
 		q := node.Query{Peer: params.Get("peer"), Op: params.Get("op"), Key: params.Get("key")}
-		if q.Wait, err = strconv.ParseBool(cmp.Or(params.Get("wait"), "false")); err != nil {
+		q.Wait, err = strconv.ParseBool(cmp.Or(params.Get("wait"), "false"))
+		if err != nil {
 			return refused(node.ErrBadRequest, "wait is true or false, not %q", params.Get("wait"))
 		}
 		if r.PathValue("id") != byKey {
-			if q.ID, err = idOf(r); err != nil {
+			q.ID, err = idOf(r)
+			if err != nil {
 				return err
 			}
 		}

@@ -95,7 +95,7 @@ func relayEvents(out *eventWriter, end context.CancelCauseFunc, reply source) {
 	}
 	for chunk, err := range reply(append(report(&info), node.Progress(progress))...) {
 		if err != nil {
-			_ = out.write(Event{Kind: EventError, ID: info.ID, Error: ProblemOf(err), Info: infoOf(info)})
+			_ = out.write(Event{Kind: eventError, ID: info.ID, Error: ProblemOf(err), Info: infoOf(info)})
 			return
 		}
 		if out.writeData(info.ID, chunk) != nil {
@@ -103,7 +103,7 @@ func relayEvents(out *eventWriter, end context.CancelCauseFunc, reply source) {
 			return
 		}
 	}
-	_ = out.write(Event{Kind: EventDone, ID: info.ID, Info: infoOf(info)})
+	_ = out.write(Event{Kind: eventDone, ID: info.ID, Info: infoOf(info)})
 }
 
 // send writes pieces and flushes them.

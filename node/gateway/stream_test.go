@@ -60,7 +60,7 @@ func TestFramedStreamsEndWithTheOutcome(t *testing.T) {
 				if text, ok := strings.CutPrefix(line, prefix); ok {
 					r.must(json.Unmarshal([]byte(text), &e))
 				}
-				if e.Kind == EventData || e.Kind == EventError || e.Kind == EventDone {
+				if e.Kind == eventData || e.Kind == eventError || e.Kind == eventDone {
 					events = append(events, e)
 				}
 			}

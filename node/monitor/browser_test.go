@@ -68,7 +68,7 @@ func repeat(t *testing.T, period time.Duration, call func(context.Context)) {
 	var calls sync.WaitGroup
 	t.Cleanup(calls.Wait)
 	calls.Go(func() {
-		for range patience / period {
+		for range browserTimeout / period {
 			if sleep(t.Context(), period) == nil {
 				calls.Go(func() { call(t.Context()) })
 			}

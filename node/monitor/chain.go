@@ -93,7 +93,7 @@ func (s *survey) describe(id string, names Names) Node {
 	switch v := s.byPeer[id]; {
 	case v == nil:
 	case v.report == nil:
-		n.Gap = Gap{id, v.refusal}.Why()
+		n.Gap = Gap{id, v.refusal}.why()
 	default:
 		n.Seen, n.Draining, n.Pools = true, v.report.Draining, append(n.Pools, v.report.Pools...)
 	}
@@ -119,7 +119,7 @@ func (s *survey) edges() []Edge {
 	}
 	for _, v := range seen {
 		for _, t := range v.report.Served {
-			if _, listed := byKey[[3]string{t.Peer, v.peer, t.Op}]; t.Op != Other && (!listed || t.Minute.Requests > 0) {
+			if _, listed := byKey[[3]string{t.Peer, v.peer, t.Op}]; t.Op != otherLabel && (!listed || t.Minute.Requests > 0) {
 				add(Edge{From: t.Peer, To: v.peer, Op: t.Op, Minute: t.Minute})
 			}
 		}

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// patience allows for a heavily loaded machine.
-const patience = 90 * time.Second
+// browserTimeout allows for a heavily loaded machine.
+const browserTimeout = 90 * time.Second
 
 // browser is one tab of a headless Chromium, driven by the DevTools protocol over pipes.
 type browser struct {
@@ -74,7 +74,7 @@ func (b *browser) do(method string, params object, result any) {
 	must(b.t, err)
 	_, err = b.to.Write(append(command, 0))
 	must(b.t, err)
-	must(b.t, b.from.SetReadDeadline(time.Now().Add(patience)))
+	must(b.t, b.from.SetReadDeadline(time.Now().Add(browserTimeout)))
 	for {
 		text, err := b.replies.ReadBytes(0)
 		must(b.t, err)
@@ -119,7 +119,7 @@ func (b *browser) await(selector, text string) {
 // a node that was slow to answer.
 func (b *browser) until(format string, args ...any) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); b.eval(format, args...) != "true"; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(browserTimeout); b.eval(format, args...) != "true"; time.Sleep(50 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			b.t.Fatalf("%s is not true; the page says:\n%s\n%s", fmt.Sprintf(format, args...), b.eval("document.body.innerText"), b.complaints)
 		}

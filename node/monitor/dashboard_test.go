@@ -14,7 +14,8 @@ func fetch(t *testing.T, method, address, header, value string) (int, string) {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), method, address, nil)
 	must(t, err)
-	if req.Close = true; header == "Host" {
+	req.Close = true
+	if header == "Host" {
 		req.Host = value
 	} else if header != "" {
 		req.Header.Set(header, value)

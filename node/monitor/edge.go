@@ -9,7 +9,7 @@ import (
 	"github.com/wilco-p2p/wilco/node"
 )
 
-// keptSamples is how many of an edge's last requests its percentiles are of.
+// keptSamples is how many of an edge's latest requests its percentiles cover.
 const keptSamples = 1024
 
 // edge counts the requests of one operation, to or from one peer. The calling
@@ -20,7 +20,7 @@ type edge struct {
 
 	mu      sync.Mutex
 	totals  totals
-	seconds [60]second // by Unix time, round and round
+	seconds [60]second // a ring, indexed by Unix time
 	samples ring[sample]
 }
 
@@ -121,7 +121,8 @@ func (g *edge) end(e *node.Event) {
 	g.totals.requests++
 	if err := e.Err; err != nil {
 		g.bump(counter{e.Kind, string(err.Code), err.Origin != nil})
-		if now.errors++; err.Origin != nil {
+		now.errors++
+		if err.Origin != nil {
 			now.downstream++
 		} else if err.Code != node.ErrCancelled {
 			now.began, now.code = now.began+1, err.Code
@@ -149,17 +150,17 @@ func (g *edge) end(e *node.Event) {
 	}
 }
 
-// tally is a copy of an edge's counts.
-type tally struct {
+// snapshot is a copy of an edge's counts.
+type snapshot struct {
 	totals
 	seconds [60]second
 	samples []sample
 }
 
-func (g *edge) tally() *tally {
+func (g *edge) snapshot() *snapshot {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	t := &tally{g.totals, g.seconds, slices.Clone(g.samples.items)}
+	t := &snapshot{g.totals, g.seconds, slices.Clone(g.samples.items)}
 	t.others = maps.Clone(t.others)
 	return t
 }

@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// Other stands for the peers and operations that are not counted by name. It
+	// otherLabel stands for the peers and operations that are not counted by name. It
 	// is neither a peer ID nor an operation's name.
-	Other = "(other)"
+	otherLabel = "(other)"
 	// maxEdges is how many pairs of peer and operation are counted by name, each way.
 	maxEdges = 256
 )
@@ -38,7 +38,7 @@ func (t *edges) load() map[edgeKey]*edge {
 // ofRequest finds the edge of an inbound event. The node bounds its own operations.
 func (t *edges) ofRequest(e *node.Event) *edge {
 	if e.Stray {
-		return t.shared(Other)
+		return t.shared(otherLabel)
 	}
 	if found := t.named(edgeKey{e.Peer, e.Op}, ""); found != nil {
 		return found
@@ -53,12 +53,12 @@ func (t *edges) ofCall(e *node.Event) *edge {
 		return found
 	}
 	if e.Op != "" && !provesOp(e) {
-		key.op = Other
+		key.op = otherLabel
 	}
 	if found := t.named(key, e.Address); found != nil {
 		return found
 	}
-	return t.shared(Other)
+	return t.shared(otherLabel)
 }
 
 // provesOp reports whether e shows that the peer has such an operation.
@@ -79,17 +79,17 @@ func (t *edges) named(key edgeKey, address string) *edge {
 }
 
 func (t *edges) shared(op string) *edge {
-	if found := t.load()[edgeKey{Other, op}]; found != nil {
+	if found := t.load()[edgeKey{otherLabel, op}]; found != nil {
 		return found
 	}
-	return t.add(edgeKey{Other, op}, "")
+	return t.add(edgeKey{otherLabel, op}, "")
 }
 
 func (t *edges) add(key edgeKey, address string) *edge {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	old := t.load()
-	if old[key] != nil || key.peer != Other && len(old) >= maxEdges {
+	if old[key] != nil || key.peer != otherLabel && len(old) >= maxEdges {
 		return old[key]
 	}
 	next := map[edgeKey]*edge{key: {edgeKey: key, address: address}}

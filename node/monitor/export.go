@@ -54,7 +54,7 @@ func newExport(peer string, to sdktrace.SpanExporter, log *logger) *export {
 	life, abandon := context.WithCancel(context.Background())
 	x.abandon = abandon
 	x.provider = sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithIDGenerator(givenIDs{}),
-		sdktrace.WithBatcher(&accountable{to, life, &x.dropped, log}, sdktrace.WithBlocking()))
+		sdktrace.WithBatcher(&reportingExporter{to, life, &x.dropped, log}, sdktrace.WithBlocking()))
 	go x.run()
 	return x
 }
@@ -159,16 +159,16 @@ func (key givenIDs) NewSpanID(ctx context.Context, _ trace.TraceID) trace.SpanID
 	return spanID(ctx.Value(key).(*span).ID)
 }
 
-// accountable is an exporter whose failures go to the monitor's log and metrics,
+// reportingExporter is an exporter whose failures go to the monitor's log and metrics,
 // not to OpenTelemetry's global handler, and that gives up when life ends.
-type accountable struct {
+type reportingExporter struct {
 	sdktrace.SpanExporter
 	life    context.Context
 	dropped *atomic.Uint64
 	log     *logger
 }
 
-func (a *accountable) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+func (a *reportingExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(a.life, cancel)()

@@ -10,7 +10,7 @@ import (
 
 const (
 	// keptSuccesses and keptFailures are apart, so that a busy node's successes
-	// do not push out the failure that someone is about to ask after.
+	// do not push out the failure that someone is about to look up.
 	keptSuccesses = 8192
 	keptFailures  = 2048
 	// maxSpans bounds one node's part of a trace.
@@ -120,12 +120,12 @@ func (h *history) recent() []span {
 // spansOf returns this node's part of the trace that id names, or that the
 // request id belongs to.
 func (m *Monitor) spansOf(id node.ID) []span {
-	journal := m.journal.read()
+	callLog := m.callLog.read()
 	find := func(limit int, match func(*span) bool) []span {
 		found := m.history.withFallbacks(m.history.last(limit, match))
-		for i := range journal {
-			if match(&journal[i]) {
-				found = append(found, journal[i])
+		for i := range callLog {
+			if match(&callLog[i]) {
+				found = append(found, callLog[i])
 			}
 		}
 		slices.SortFunc(found, func(a, b span) int { return cmp.Compare(b.end(), a.end()) })

@@ -17,9 +17,9 @@ import (
 
 const (
 	inspectVersion = 1
-	// hopPatience is how long a node has to answer, for each link on the way to it,
+	// hopTimeout is how long a node has to answer, for each link on the way to it,
 	// beside the time that round trips take.
-	hopPatience = 2 * time.Second
+	hopTimeout = 2 * time.Second
 	// maxInspections is how many a node answers at once.
 	maxInspections = 16
 	// maxVia is how many nodes may pass one question on.
@@ -28,8 +28,8 @@ const (
 	maxItems = 1024
 )
 
-// question is the body of node.OpInspect, in CBOR.
-type question struct {
+// inspectRequest is the body of node.OpInspect, in CBOR.
+type inspectRequest struct {
 	Version int
 	// ID asks for a trace's spans. Zero asks for the node's traffic.
 	ID node.ID
@@ -85,7 +85,7 @@ func decode(data []byte, into any, version *int) error {
 
 // inspect serves node.OpInspect.
 func (m *Monitor) inspect(ctx context.Context, req *node.Request) ([]byte, error) {
-	var q question
+	var q inspectRequest
 	if err := decode(req.Body, &q, &q.Version); err != nil {
 		return nil, node.BadRequest(err)
 	}
@@ -109,7 +109,7 @@ func (m *Monitor) inspect(ctx context.Context, req *node.Request) ([]byte, error
 
 // send asks peer, which passes the question on through via.
 func (m *Monitor) send(ctx context.Context, peer string, id node.ID, via []string) ([]byte, error) {
-	body, err := cbor.Marshal(question{inspectVersion, id, via})
+	body, err := cbor.Marshal(inspectRequest{inspectVersion, id, via})
 	if err != nil {
 		return nil, err
 	}
@@ -117,8 +117,8 @@ func (m *Monitor) send(ctx context.Context, peer string, id node.ID, via []strin
 	for _, l := range m.node.Status().Links {
 		slowest = max(slowest, l.RTT)
 	}
-	timeout := (hopPatience + 3*slowest) * time.Duration(1+len(via))
-	// Denied is denied: it says nothing of the peer's health.
+	timeout := (hopTimeout + 3*slowest) * time.Duration(1+len(via))
+	// A denial says nothing about the peer's health.
 	return m.node.Call(ctx, peer, node.OpInspect, body, node.WithBreaker(node.Breaker{Off: true}), node.Timeout(timeout))
 }
 
@@ -130,8 +130,11 @@ func (m *Monitor) report(id node.ID) *report {
 		r.describe(&status)
 		r.Served, r.Calls = m.served.traffic(time.Now()), m.calls.traffic(time.Now())
 		r.Spans = m.history.recent()
-	} else if r.Spans = m.spansOf(id); len(r.Spans) > 0 {
-		peers = peersOf(r.Spans, peers)
+	} else {
+		r.Spans = m.spansOf(id)
+		if len(r.Spans) > 0 {
+			peers = peersOf(r.Spans, peers)
+		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(peers)) {
 		r.Peers = append(r.Peers, peers[id])
@@ -164,15 +167,15 @@ func (m *Monitor) neighbours(status *node.Status) map[string]neighbour {
 	called := func(id, address string) {
 		peers[id] = neighbour{id, status.Names[id], cmp.Or(address, peers[id].Address), true}
 	}
-	for _, s := range m.journal.read() {
-		if time.Since(time.Unix(0, s.Start)) < journalRecency {
+	for _, s := range m.callLog.read() {
+		if time.Since(time.Unix(0, s.Start)) < callLogRecency {
 			called(s.Peer, s.Address)
 		}
 	}
 	for _, g := range m.calls.load() {
 		called(g.peer, g.address)
 	}
-	delete(peers, Other)
+	delete(peers, otherLabel)
 	delete(peers, "")
 	return peers
 }

@@ -56,7 +56,8 @@ func join(sides []*side) []*hop {
 			hops = append(hops, h)
 		}
 		// The last attempt is the one that counted, and a duplicate only joined it.
-		if byRun[s.ID] = h; s.Kind == node.EventServed {
+		byRun[s.ID] = h
+		if s.Kind == node.EventServed {
 			h.run = s
 		}
 	}
@@ -181,8 +182,8 @@ func (h *hop) skew() int64 {
 	return max(slack, 0)/2 - lead
 }
 
-// began reports whether h failed of itself. Time that ran out while a child was
-// failing too is the child's doing.
+// began reports whether a failure began at h. If h ran out of time while a child
+// was failing too, the failure began at the child.
 func (h *hop) began() bool {
 	s := h.outer()
 	if s.Code == "" || s.Code == node.ErrCancelled || s.Origin != "" {

@@ -17,17 +17,17 @@ import (
 // writes on the path of every call, and strangers cannot crowd out the rest.
 type logger struct {
 	*slog.Logger
-	failures, strays ration
+	failures, strays logLimiter
 }
 
-// ration bounds the rate of one sort of record, and counts those that it held back.
-type ration struct {
+// logLimiter bounds the rate of one sort of record, and counts those that it held back.
+type logLimiter struct {
 	*rate.Limiter
 	skipped atomic.Int64
 }
 
 func newLogger(to *slog.Logger) *logger {
-	return &logger{Logger: to, failures: ration{Limiter: rate.NewLimiter(20, 200)}, strays: ration{Limiter: rate.NewLimiter(1, 10)}}
+	return &logger{Logger: to, failures: logLimiter{Limiter: rate.NewLimiter(20, 200)}, strays: logLimiter{Limiter: rate.NewLimiter(1, 10)}}
 }
 
 // headline is the level and message of an event's record.

@@ -78,7 +78,7 @@ func (s *scrape) labelsOf(key edgeKey) labels {
 
 func (s *scrape) edges(table *edges, noun, help string) {
 	for _, g := range table.sorted() {
-		t, l := g.tally(), s.labelsOf(g.edgeKey)
+		t, l := g.snapshot(), s.labelsOf(g.edgeKey)
 		if g.op != "" {
 			s.counter(noun+"_total", help+".", t.requests, l)
 		}
@@ -116,7 +116,7 @@ func (s *scrape) edges(table *edges, noun, help string) {
 func (s *scrape) breakers(open []Breaker, known map[edgeKey]*edge) {
 	counts := map[edgeKey]int{}
 	for _, b := range open {
-		for _, key := range []edgeKey{{b.Peer, b.Op}, {b.Peer, Other}, {Other, Other}} {
+		for _, key := range []edgeKey{{b.Peer, b.Op}, {b.Peer, otherLabel}, {otherLabel, otherLabel}} {
 			if known[key] != nil {
 				counts[key]++
 				break

@@ -49,7 +49,7 @@ type Config struct {
 type Monitor struct {
 	node    *node.Node
 	log     *logger
-	journal journal
+	callLog callLog
 	export  *export // nil if spans go nowhere
 
 	history       history
@@ -66,18 +66,18 @@ type Monitor struct {
 // on it. So a node has one Monitor in its life.
 func New(n *node.Node, cfg Config) (*Monitor, error) {
 	m := &Monitor{
-		node: n, log: newLogger(cmp.Or(cfg.Logger, slog.Default())), journal: journal{cfg.Dir},
+		node: n, log: newLogger(cmp.Or(cfg.Logger, slog.Default())), callLog: callLog{cfg.Dir},
 		inspections: make(chan struct{}, maxInspections),
 	}
 	m.closeOnce = sync.OnceValue(m.close)
 	if err := m.open(&cfg); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	n.Handle(node.OpInspect, m.inspect, node.Idempotent(), node.DefaultTimeout(hopPatience))
+	n.Handle(node.OpInspect, m.inspect, node.Idempotent(), node.DefaultTimeout(hopTimeout))
 	stop := n.Observe(m.observe)
 	m.closers = append(m.closers, func() error {
 		stop()
-		if err := m.journal.write(m.history.lastCalls(journalCalls)); err != nil {
+		if err := m.callLog.write(m.history.lastCalls(callLogCalls)); err != nil {
 			m.log.Debug("the last calls were not kept for tracing", "error", err)
 		}
 		return nil
@@ -86,17 +86,20 @@ func New(n *node.Node, cfg Config) (*Monitor, error) {
 }
 
 func (m *Monitor) open(cfg *Config) (err error) {
-	if m.export = newExport(m.node.ID(), cfg.Exporter, m.log); m.export != nil {
+	m.export = newExport(m.node.ID(), cfg.Exporter, m.log)
+	if m.export != nil {
 		m.closers = append(m.closers, m.export.close)
 	}
 	if cfg.Metrics != "" {
-		if m.metrics, err = serveMetrics(cfg.Metrics, m.Metrics()); err != nil {
+		m.metrics, err = serveMetrics(cfg.Metrics, m.Metrics())
+		if err != nil {
 			return err
 		}
 		m.closers = append(m.closers, m.metrics.Close)
 	}
 	if cfg.Dashboard != "" {
-		if m.dashboard, err = ServeDashboard(cfg.Dashboard, m); err != nil {
+		m.dashboard, err = ServeDashboard(cfg.Dashboard, m)
+		if err != nil {
 			return err
 		}
 		m.closers = append(m.closers, m.dashboard.Close)

@@ -66,14 +66,14 @@ func TestPeersBeyondTheLimitAreCountedTogether(t *testing.T) {
 		}
 	}
 	for _, table := range []*edges{&m.calls, &m.served} {
-		if all := table.traffic(time.Now()); len(all) != maxEdges+1 || all[0].Peer != Other || all[0].Requests != 1000-maxEdges {
+		if all := table.traffic(time.Now()); len(all) != maxEdges+1 || all[0].Peer != otherLabel || all[0].Requests != 1000-maxEdges {
 			t.Errorf("there are %d edges, and the first is %+v", len(all), all[0])
 		}
 	}
 }
 
-func TestTheJournalIsBoundedAndSurvivesDamage(t *testing.T) {
-	j := journal{t.TempDir()}
+func TestTheCallLogIsBoundedAndSurvivesDamage(t *testing.T) {
+	j := callLog{t.TempDir()}
 	_, current := j.paths()
 	if err := os.WriteFile(current, []byte("{\"Kind\":\x00\n"), 0o600); err != nil {
 		t.Fatal(err)

@@ -102,14 +102,14 @@ func (m *Monitor) Status() Status {
 }
 
 func (m *Monitor) ops(served []node.OpStatus) []Op {
-	tallies := map[string][]*tally{}
+	snapshots := map[string][]*snapshot{}
 	for _, g := range m.served.load() {
-		tallies[g.op] = append(tallies[g.op], g.tally())
+		snapshots[g.op] = append(snapshots[g.op], g.snapshot())
 	}
 	ops := []Op{}
 	for _, op := range served {
 		if op.Name != node.OpInspect {
-			ops = append(ops, Op{op.Name, millis.Of(op.Timeout), op.Idempotent, op.Pool, totalsOf(tallies[op.Name]...)})
+			ops = append(ops, Op{op.Name, millis.Of(op.Timeout), op.Idempotent, op.Pool, totalsOf(snapshots[op.Name]...)})
 		}
 	}
 	return ops

@@ -61,8 +61,8 @@ type Gap struct {
 	Code node.Code `json:"code"`
 }
 
-// Why says it in words.
-func (g Gap) Why() string {
+// why says it in words.
+func (g Gap) why() string {
 	switch g.Code {
 	case node.ErrDenied:
 		return "has not granted inspect"
@@ -120,7 +120,7 @@ func (m *Monitor) Trace(ctx context.Context, id node.ID, peers ...string) (Trace
 func (t *Trace) notFound(id node.ID) error {
 	reasons := []string{fmt.Sprintf("no node that answered remembers %v: it is too old, is still running, or was made elsewhere", id)}
 	for _, g := range head(t.Gaps, 8) {
-		reasons = append(reasons, t.Names.Of(g.Peer)+" "+g.Why())
+		reasons = append(reasons, t.Names.Of(g.Peer)+" "+g.why())
 	}
 	return &node.Error{Code: node.ErrNotFound, Ran: node.RanUnknown, Message: strings.Join(reasons, "; ")}
 }

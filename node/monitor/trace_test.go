@@ -198,12 +198,12 @@ func TestAnOnlookerTracesThroughAPeerThatItNames(t *testing.T) {
 func TestInspectRefusesBadQuestions(t *testing.T) {
 	run(t, "a b c", func(t *testing.T, w *world) {
 		threeInARow(w)
-		for name, question := range map[string]any{
+		for name, inspectRequest := range map[string]any{
 			"not a map":          "text",
 			"a later version":    map[string]any{"Version": 2},
 			"an address to dial": map[string]any{"Version": 1, "Via": []string{w.Host("c").Addr()}},
 		} {
-			body, err := cbor.Marshal(question)
+			body, err := cbor.Marshal(inspectRequest)
 			must(t, err)
 			if _, err := w.Host("a").Node().Call(t.Context(), "b", node.OpInspect, body); !errors.Is(err, node.ErrBadRequest) {
 				t.Errorf("%s: %v", name, err)

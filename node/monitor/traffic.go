@@ -8,7 +8,7 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/millis"
 )
 
-// Traffic is the requests of one operation, to or from one peer. Either may be Other.
+// Traffic is the requests of one operation, to or from one peer. Either may be "(other)".
 type Traffic struct {
 	Peer string `json:"peer"`
 	Op   string `json:"op"`
@@ -55,22 +55,23 @@ const leastWindow = 5
 func (t *edges) traffic(now time.Time) []Traffic {
 	all := []Traffic{}
 	for _, g := range t.sorted() {
-		if tally := g.tally(); tally.requests > 0 {
-			all = append(all, Traffic{g.peer, g.op, totalsOf(tally), tally.minute(now.Unix())})
+		if snapshot := g.snapshot(); snapshot.requests > 0 {
+			all = append(all, Traffic{g.peer, g.op, totalsOf(snapshot), snapshot.minute(now.Unix())})
 		}
 	}
 	return all
 }
 
-func totalsOf(tallies ...*tally) (sum Totals) {
+func totalsOf(snapshots ...*snapshot) (sum Totals) {
 	var samples []sample
-	for _, t := range tallies {
+	for _, t := range snapshots {
 		sum.Requests += t.requests
 		samples = append(samples, t.samples...)
 		for c, n := range t.others {
 			switch c.kind {
 			case node.EventCalled, node.EventServed:
-				if sum.Errors += n; c.downstream {
+				sum.Errors += n
+				if c.downstream {
 					sum.Downstream += n
 				}
 			case node.EventRetry:
@@ -86,7 +87,7 @@ func totalsOf(tallies ...*tally) (sum Totals) {
 	return sum
 }
 
-func (t *tally) minute(now int64) (m Minute) {
+func (t *snapshot) minute(now int64) (m Minute) {
 	since := now - int64(len(t.seconds)) + 1
 	first, lastBegan := now, since
 	for _, s := range t.seconds {

@@ -45,7 +45,7 @@ func (t *Trace) notes() (notes []string) {
 		}
 	}
 	for _, g := range t.Gaps {
-		notes = append(notes, safe.Text(fmt.Sprintf("%s %s, so any calls that it made may be missing.", t.Names.Of(g.Peer), g.Why())))
+		notes = append(notes, safe.Text(fmt.Sprintf("%s %s, so any calls that it made may be missing.", t.Names.Of(g.Peer), g.why())))
 	}
 	if t.Cut {
 		notes = append(notes, "The trace is larger than can be gathered, so some hops are missing.")

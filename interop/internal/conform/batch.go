@@ -58,7 +58,8 @@ func (b *batch) start(ctx context.Context, r *Runner) error {
 	if err != nil {
 		return err
 	}
-	if b.process = process; process.Addr == "" && len(settings.Allow) > 0 {
+	b.process = process
+	if process.Addr == "" && len(settings.Allow) > 0 {
 		return errors.Join(errors.New("the testee gave no address; if it only calls, use -caller-only"), process.Close())
 	}
 	return nil

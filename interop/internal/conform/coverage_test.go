@@ -54,7 +54,8 @@ func TestEveryMustHasACaseOrAReason(t *testing.T) {
 			t.Errorf("%v: it has no rule or no step", c)
 		}
 		for _, rule := range c.Rules {
-			if tested[rule] = true; all[rule] == "" {
+			tested[rule] = true
+			if all[rule] == "" {
 				t.Errorf("%v: the spec has no rule %s", c, rule)
 			}
 		}

@@ -67,7 +67,8 @@ func (p *Process) awaitReady(ctx context.Context) error {
 	case ready.Peer == "":
 		return errors.New(`its event has no "peer"`)
 	}
-	if p.Peer, p.Addr = ready.Peer, ready.Addr; p.Addr != "" {
+	p.Peer, p.Addr = ready.Peer, ready.Addr
+	if p.Addr != "" {
 		_, err = plain.ParseAddress(p.Addr)
 	}
 	return err
@@ -78,7 +79,8 @@ func (p *Process) launch(ctx context.Context, command []string, stderr io.Writer
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...) //nolint:gosec // Running the user's command is the point.
 	stdout, w := io.Pipe()
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w, stderr, drainTimeout
-	if p.stdin, err = cmd.StdinPipe(); err == nil {
+	p.stdin, err = cmd.StdinPipe()
+	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {

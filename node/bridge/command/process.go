@@ -17,9 +17,9 @@ const (
 	termGrace = 2 * time.Second
 	// linger is how long, once the shell has exited, something that it left running
 	// may hold stdout open in silence. A filter that has input to finish, as a
-	// process substitution may, has filterPatience.
-	linger         = 250 * time.Millisecond
-	filterPatience = 10 * time.Second
+	// process substitution may, has filterTimeout.
+	linger        = 250 * time.Millisecond
+	filterTimeout = 10 * time.Second
 )
 
 var errCut = errors.New("the reply may be incomplete, because the command exited before a process that writes to its stdout had finished; make it wait for that process")
@@ -131,7 +131,7 @@ func (p *process) awaitOutput(ctx context.Context, read <-chan struct{}) error {
 			silence = 0
 		case silence >= linger && !filtering:
 			return p.abandonOutput(read, steps)
-		case silence >= filterPatience:
+		case silence >= filterTimeout:
 			return errCut
 		}
 	}

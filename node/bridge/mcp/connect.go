@@ -22,9 +22,9 @@ import (
 
 const (
 	retryPause = time.Second
-	// lastWords is how long a session that refuses messages has to end by itself,
+	// closeGrace is how long a session that refuses messages has to end by itself,
 	// with the rest of its output and a better reason.
-	lastWords = 10 * time.Second
+	closeGrace = 10 * time.Second
 )
 
 var (
@@ -127,7 +127,7 @@ func (c *client) answerProbes(ctx context.Context) {
 		select {
 		case <-c.probed:
 			renew := gateway.Request{Peer: c.peer, Op: c.op, Timeout: probeTimeout, Meta: map[string]string{metaVerb: verbRenew, metaSession: c.id}}
-			_, _ = c.api.Call(ctx, renew, io.Discard, nil) // if it is lost, so is the session, as listen will hear
+			_, _ = c.api.Call(ctx, renew, io.Discard, nil) // if it is lost, so is the session, which listen then reports
 		case <-ctx.Done():
 			return
 		}
@@ -197,7 +197,7 @@ func (c *client) forward(ctx context.Context) error {
 			return err
 		}
 		if p.last { // The lease now runs out, which bounds the server's time.
-			pause(ctx, c.lease+lastWords)
+			pause(ctx, c.lease+closeGrace)
 			return fmt.Errorf("the MCP server did not end within %v", c.lease)
 		}
 		if verb != verbRenew {
@@ -220,7 +220,7 @@ func (c *client) deliver(ctx context.Context, q gateway.Request) error {
 		case err == nil:
 			heard = time.Now()
 		case hopeless(err):
-			pause(ctx, lastWords)
+			pause(ctx, closeGrace)
 			return undelivered(err)
 		case time.Since(heard) >= c.lease:
 			return undelivered(err)

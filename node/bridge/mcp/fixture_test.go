@@ -153,7 +153,8 @@ func (w *world) user(t *testing.T, from string, version ...string) *user {
 	})
 	opts := sdk.ClientSessionOptions{ProtocolVersion: cmp.Or(version...)}
 	var err error
-	if u.ClientSession, err = client.Connect(t.Context(), &sdk.IOTransport{Reader: u.bridge, Writer: u.bridge.in}, &opts); err != nil {
+	u.ClientSession, err = client.Connect(t.Context(), &sdk.IOTransport{Reader: u.bridge, Writer: u.bridge.in}, &opts)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { u.Close() })

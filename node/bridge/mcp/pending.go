@@ -107,8 +107,8 @@ func (p *pending) empty() bool {
 	return len(p.ids) == 0
 }
 
-// settle waits until none is left, or ctx ends. It has one caller at most.
-func (p *pending) settle(ctx context.Context) {
+// waitUntilEmpty waits until no request is left, or ctx ends. Calls of it must not overlap.
+func (p *pending) waitUntilEmpty(ctx context.Context) {
 	for !p.empty() {
 		select {
 		case <-p.fewer:

@@ -50,10 +50,10 @@ func (s *session) abandoned(ctx context.Context) bool {
 	return false
 }
 
-// contact is one word from the client.
+// contact is one sign of life from the client.
 type contact struct {
 	at time.Time
-	// again is closed by the next.
+	// again is closed at the next contact.
 	again chan struct{}
 }
 

@@ -209,7 +209,7 @@ func (s *session) windDown(ctx context.Context, input io.Closer, finished, drain
 		why = errDraining
 	case <-ctx.Done():
 	}
-	s.pending.settle(ctx)
+	s.pending.waitUntilEmpty(ctx)
 	input.Close()
 	pause(ctx, exitGrace)
 	return why

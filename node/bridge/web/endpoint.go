@@ -16,25 +16,25 @@ type endpointReader struct {
 	in      *bufio.Reader
 	rewrite func(string) string
 
-	out    bytes.Buffer // is ready to be read
-	line   []byte       // so far
-	named  bool         // the event is an endpoint, so line is being held back
-	budget int          // how many more bytes to look at
-	err    error
+	out       bytes.Buffer // is ready to be read
+	line      []byte       // so far
+	named     bool         // the event is an endpoint, so line is being held back
+	remaining int          // how many more bytes to look at
+	err       error
 }
 
 func newEndpointReader(stream io.Reader, rewrite func(string) string) *endpointReader {
-	return &endpointReader{in: bufio.NewReader(stream), rewrite: rewrite, budget: maxPreamble}
+	return &endpointReader{in: bufio.NewReader(stream), rewrite: rewrite, remaining: maxPreamble}
 }
 
 func (r *endpointReader) Read(p []byte) (int, error) {
-	for r.budget > 0 && (r.out.Len() == 0 || r.in.Buffered() > 0) {
+	for r.remaining > 0 && (r.out.Len() == 0 || r.in.Buffered() > 0) {
 		b, err := r.in.ReadByte()
-		r.budget, r.err = r.budget-1, err
+		r.remaining, r.err = r.remaining-1, err
 		if err == nil {
 			r.take(b)
 		}
-		if err != nil || r.budget == 0 {
+		if err != nil || r.remaining == 0 {
 			r.stop()
 		}
 	}
@@ -80,5 +80,5 @@ func (r *endpointReader) stop() {
 	if r.named {
 		r.out.Write(r.line)
 	}
-	r.line, r.budget = nil, 0
+	r.line, r.remaining = nil, 0
 }

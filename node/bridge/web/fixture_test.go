@@ -109,7 +109,8 @@ func (r *rig) open(method, target, body string, header ...string) (*http.Respons
 	}
 	for _, line := range header {
 		name, value, _ := strings.Cut(line, ": ")
-		if req.Header[name] = append(req.Header[name], value); name == "Host" {
+		req.Header[name] = append(req.Header[name], value)
+		if name == "Host" {
 			req.Host = value
 		}
 	}

@@ -50,7 +50,7 @@ type Forwarder struct {
 	NoMessageKeys bool
 
 	once    sync.Once
-	looking chan struct{}
+	lookups chan struct{}
 }
 
 func (f *Forwarder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -184,7 +184,7 @@ func codeOfEnded(ctx context.Context) node.Code {
 	return node.ErrCancelled
 }
 
-// problemOf keeps 429 for the service's own. Any other lack of capacity is 503.
+// problemOf reports a lack of capacity as 503, so that a 429 always comes from the service.
 func problemOf(err error) *gateway.Problem {
 	p := gateway.ProblemOf(err)
 	if p.Status == http.StatusTooManyRequests {

@@ -12,14 +12,14 @@ import (
 	"github.com/wilco-p2p/wilco/node/gateway"
 )
 
-// patience is how long refusals are retried before the client is told. It has
-// retries and timeouts of its own, which are shorter than a call's.
-const patience = 3 * time.Second
+// maxBusyWait is how long a busy peer is retried before the HTTP client is told. That
+// client has retries and timeouts of its own, which are shorter than a call's.
+const maxBusyWait = 3 * time.Second
 
 // maxOutage is how long a request with no deadline of its own waits for a peer that has gone.
 const maxOutage = 10 * time.Minute
 
-var errImpatient = errors.New("the HTTP client is told to try later")
+var errStillBusy = errors.New("the HTTP client is told to try later")
 
 // call is a call in progress, whose reply is read as it arrives.
 type call struct {
@@ -43,15 +43,16 @@ func begin(caller Caller, q gateway.Request, r *http.Request) *call {
 	stop := context.AfterFunc(r.Context(), func() { c.abort(context.Cause(r.Context())) })
 	go func() {
 		defer stop()
-		c.info, c.err = c.callBriefly(ctx, caller, w)
+		c.info, c.err = c.callOrGiveUp(ctx, caller, w)
 		close(c.ended)
 		w.CloseWithError(c.err)
 	}()
 	return c
 }
 
-// callBriefly gives up on a peer that keeps refusing, or stays away, and returns what it met.
-func (c *call) callBriefly(ctx context.Context, caller Caller, w io.Writer) (gateway.Info, error) {
+// callOrGiveUp makes the call, but gives up if the peer stays busy or unreachable for
+// too long. It then returns the error of the last attempt.
+func (c *call) callOrGiveUp(ctx context.Context, caller Caller, w io.Writer) (gateway.Info, error) {
 	var firstRefusal time.Time
 	var absence outage
 	var refusal *node.Error
@@ -61,9 +62,9 @@ func (c *call) callBriefly(ctx context.Context, caller Caller, w io.Writer) (gat
 			c.waited = true
 		case e.Kind != gateway.EventRetry:
 		case e.Error.Code == node.ErrBusy && e.Error.Ran == node.RanNo:
-			if firstRefusal = cmp.Or(firstRefusal, time.Now()); time.Since(firstRefusal)+e.Wait.Duration() > patience {
+			if firstRefusal = cmp.Or(firstRefusal, time.Now()); time.Since(firstRefusal)+e.Wait.Duration() > maxBusyWait {
 				refusal = e.Error.Err()
-				c.end(errImpatient)
+				c.end(errStillBusy)
 			}
 		case c.q.Timeout == 0 && absence.extend(time.Now()) > maxOutage:
 			c.end(gateway.ErrHungUp)

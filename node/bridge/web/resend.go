@@ -35,8 +35,8 @@ const (
 	// maxHeld is how much of an answer that asks for a resend is held back until
 	// it has been recorded, so that the resend finds it there.
 	maxHeld = 256 << 10
-	// maxLooks bounds the recorded replies that are being read at once, each of them whole.
-	maxLooks = 4
+	// maxLookups bounds the recorded replies that are being read at once, each of them whole.
+	maxLookups = 4
 )
 
 // keyedRequest is one request from a client, with a key or a step name.
@@ -148,8 +148,8 @@ func redirects(res *http.Response) bool { return res.StatusCode/100 == 3 }
 func (k *keyedRequest) spent(turn node.Query) (bool, error) {
 	ctx := k.req.Context()
 	select {
-	case k.looks() <- struct{}{}:
-		defer func() { <-k.looks() }()
+	case k.lookupSlots() <- struct{}{}:
+		defer func() { <-k.lookupSlots() }()
 	case <-ctx.Done():
 		return false, k.q.Unsent(refused(codeOfEnded(ctx), context.Cause(ctx).Error()))
 	}
@@ -170,7 +170,7 @@ func (k *keyedRequest) spent(turn node.Query) (bool, error) {
 }
 
 // skip returns the last spent turn, given one that is. Its strides double and
-// then halve, so a client that has resent a thousand times costs twenty looks.
+// then halve, so a client that has resent a thousand times costs twenty lookups.
 func (k *keyedRequest) skip(turn int) int {
 	if turn < walkedTurns || k.q.Step != "" { // a step cannot be looked up by its name
 		return turn
@@ -221,8 +221,8 @@ func (k *keyedRequest) refusesVersion(res *http.Response, echo string) bool {
 	return refuses
 }
 
-// looks is a semaphore of maxLooks.
-func (f *Forwarder) looks() chan struct{} {
-	f.once.Do(func() { f.looking = make(chan struct{}, maxLooks) })
-	return f.looking
+// lookupSlots is a semaphore of maxLookups.
+func (f *Forwarder) lookupSlots() chan struct{} {
+	f.once.Do(func() { f.lookups = make(chan struct{}, maxLookups) })
+	return f.lookups
 }

@@ -25,7 +25,7 @@ type ServiceConfig struct {
 	URL string
 	// TLS is for an https URL. The default trusts the system's roots.
 	TLS *tls.Config
-	// Logger hears why the service could not be used. The default is slog.Default.
+	// Logger is told why the service could not be used. The default is slog.Default.
 	Logger *slog.Logger
 }
 

@@ -10,28 +10,28 @@ import (
 )
 
 const (
-	// journalFile has a span a line. Its name carries the format's version.
-	journalFile = "last-calls.v1.jsonl"
-	// journalSize is the length at which the file gives way to a new one. One
+	// callLogFile has one span on each line. Its name carries the format's version.
+	callLogFile = "last-calls.v1.jsonl"
+	// callLogSize is the length at which the file gives way to a new one. One
 	// old one is kept.
-	journalSize = 256 << 10
-	// journalCalls is how many successes, and how many failures, one process leaves.
-	journalCalls = 16
-	// journalRecency is how long a peer in it counts as one of the node's own.
-	journalRecency = time.Hour
+	callLogSize = 256 << 10
+	// callLogCalls is how many successes, and how many failures, one process leaves.
+	callLogCalls = 16
+	// callLogRecency is how long a peer in it counts as one of the node's own.
+	callLogRecency = time.Hour
 )
 
-// journal is the last calls of the processes that used a directory. Many write
-// at once, each with a single append. Nothing depends on it, so it is not
-// synced, and a line that cannot be read is passed over.
-type journal struct{ dir string }
+// callLog is a file of the last calls of the processes that used a directory.
+// Several may write at once, each with a single append. Nothing depends on the
+// file, so it is not synced, and an unreadable line is skipped.
+type callLog struct{ dir string }
 
-func (j journal) paths() (old, current string) {
-	current = filepath.Join(j.dir, journalFile)
+func (j callLog) paths() (old, current string) {
+	current = filepath.Join(j.dir, callLogFile)
 	return current + ".old", current
 }
 
-func (j journal) write(calls []span) error {
+func (j callLog) write(calls []span) error {
 	if j.dir == "" || len(calls) == 0 {
 		return nil
 	}
@@ -42,7 +42,7 @@ func (j journal) write(calls []span) error {
 		}
 	}
 	old, current := j.paths()
-	if info, err := os.Stat(current); err == nil && info.Size() >= journalSize {
+	if info, err := os.Stat(current); err == nil && info.Size() >= callLogSize {
 		if err := os.Rename(current, old); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
 		}
@@ -56,7 +56,7 @@ func (j journal) write(calls []span) error {
 }
 
 // read returns the oldest first.
-func (j journal) read() (calls []span) {
+func (j callLog) read() (calls []span) {
 	if j.dir == "" {
 		return nil
 	}
