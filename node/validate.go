@@ -89,7 +89,8 @@ func (v *validator) names(saved map[string]string) {
 	for name, g := range v.Groups {
 		members[name] = g.Members
 	}
-	v.resolve, v.members = peers.Resolver(addrs, members), map[string][]transport.PeerID{}
+	v.resolve = func(peer string) (transport.Address, error) { return peers.Parse(peer, addrs, members) }
+	v.members = map[string][]transport.PeerID{}
 	for name, g := range sorted.All(v.Groups) {
 		path := at{"Groups", MapKey(name)}
 		v.name(path, name)

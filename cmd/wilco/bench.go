@@ -65,7 +65,6 @@ its operations, and checks each reply. OP is really run, with random bytes.`,
 		Example:           "  wilco bench research\n  wilco bench research --size 1048576 --callers 4 --for 10s",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
-		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			b.peer = args[0]
 			if len(args) > 1 {

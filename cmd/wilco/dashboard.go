@@ -26,6 +26,9 @@ to this node, or to the node that calls them. The address holds a secret.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
 			return a.withClient(ctx, anyNode, func(c *client) error {
+				if err := c.checkPeerNames(ctx, peers...); err != nil {
+					return err
+				}
 				if len(peers) > 0 { // a mistake in one belongs in the terminal
 					if _, err := c.Chain(ctx, peers...); err != nil {
 						return err

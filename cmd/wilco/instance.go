@@ -2,8 +2,10 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/node/gateway"
@@ -25,6 +27,10 @@ type instance struct {
 // open builds an instance, whose node has yet to start.
 func (a *app) open(cfg node.Config) (*instance, error) {
 	n, err := node.New(cfg)
+	if e, ok := errors.AsType[*node.ConfigError](err); ok {
+		// The file was valid, so the mistake is in a flag, which is named for its field.
+		return nil, usagef("--%s: %w", strings.ToLower(fmt.Sprint(e.Path[0])), e.Err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -27,10 +27,12 @@ an MCP client. Each run has a server process of its own on the peer, which ends 
 		Example:           `  wilco mcp office files`,
 		Args:              arguments,
 		ValidArgsFunction: a.completePeerOp,
-		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
 			return a.withClient(ctx, anyNode, func(c *client) error {
+				if err := c.checkPeerNames(ctx, args[0]); err != nil { // A session lives on one peer.
+					return err
+				}
 				err := mcp.Connect(ctx, c.Client, args[0], args[1], a.stdin, interruptibleWriter{ctx, a.stdout})
 				switch status := statusOf(err); {
 				case ctx.Err() != nil: // A signal is one of the ways in which a client closes.

@@ -2,11 +2,12 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/spf13/cobra"
+	"time"
 
 	"github.com/wilco-p2p/wilco/node"
 	"github.com/wilco-p2p/wilco/transport"
@@ -42,15 +43,13 @@ func (a *app) membersOf(name string) []string {
 	return file.Node.Groups[strings.TrimSpace(name)].Members
 }
 
-// takesOnePeer is the PreRunE of a command whose first argument, if any, is a peer.
-func (a *app) takesOnePeer(_ *cobra.Command, args []string) error {
-	return a.checkNoGroup(args[:min(len(args), 1)]...)
-}
-
-func (a *app) checkNoGroup(peers ...string) error {
-	for _, peer := range peers {
-		if members := a.membersOf(peer); len(members) > 0 {
-			return advise(usagef("%q is a group, and this command takes one peer", peer), "Name a member: %s", strings.Join(members, ", "))
+// checkPeerNames has the node refuse any name that is not one peer's, for a command
+// whose own requests would accept a group. A ping resolves its peer before it dials,
+// so there is no need to wait for the answer.
+func (c *client) checkPeerNames(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if _, err := c.Ping(ctx, name, time.Millisecond); errors.Is(err, node.ErrBadRequest) {
+			return err
 		}
 	}
 	return nil

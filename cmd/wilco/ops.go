@@ -18,7 +18,6 @@ func (a *app) opsCommand() *cobra.Command {
 		Example:           "  wilco ops 12D3KooW…@10.0.0.7:4710\n  wilco ops research --json",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
-		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withClient(cmd.Context(), anyNode, func(c *client) error {
 				pong, err := c.Ping(cmd.Context(), args[0], timeout)

@@ -43,7 +43,6 @@ and apply at once to a node that is serving.`,
 		Example:           "  wilco peers remove research",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
-		PreRunE:           a.takesOnePeer,
 		RunE:              p.changing(removePeer, p.checkRemoved),
 	}, &cobra.Command{
 		Use:               "allow PEER [OP]...",
@@ -51,7 +50,6 @@ and apply at once to a node that is serving.`,
 		Example:           "  wilco peers allow planner\n  wilco peers allow planner search " + node.OpInspect,
 		Args:              oneOrMore,
 		ValidArgsFunction: a.completePeer,
-		PreRunE:           a.takesOnePeer,
 		RunE:              p.changing(allowPeer, nil),
 	}, &cobra.Command{
 		Use:               "revoke PEER [OP]...",
@@ -59,7 +57,6 @@ and apply at once to a node that is serving.`,
 		Example:           "  wilco peers revoke planner\n  wilco peers revoke planner search",
 		Args:              oneOrMore,
 		ValidArgsFunction: a.completePeer,
-		PreRunE:           a.takesOnePeer,
 		RunE:              p.changing(revokePeer, p.checkRevoked),
 	})
 	return cmd

@@ -42,7 +42,6 @@ func (a *app) pingCommand() *cobra.Command {
 		Example:           "  wilco ping 12D3KooW…@10.0.0.7:4710\n  wilco ping research -c 1 --json",
 		Args:              arguments,
 		ValidArgsFunction: a.completePeer,
-		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			p.peer = args[0]
 			return a.withClient(cmd.Context(), anyNode, func(c *client) error { return p.run(cmd.Context(), c) })

@@ -22,7 +22,6 @@ either side, until it has a result or its time is up. A BODY of - is read from s
   wilco result $id --wait`,
 		Args:              arguments,
 		ValidArgsFunction: a.completePeerOp,
-		PreRunE:           a.takesOnePeer,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			q, err := a.request(cmd, &flags, args)
 			if err != nil {

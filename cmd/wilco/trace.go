@@ -29,6 +29,9 @@ to the node that called them.`,
 				return err
 			}
 			return a.withClient(cmd.Context(), anyNode, func(c *client) error {
+				if err := c.checkPeerNames(cmd.Context(), peers...); err != nil {
+					return err
+				}
 				trace, err := c.Trace(cmd.Context(), id, peers...)
 				if e, ok := errors.AsType[*node.Error](err); ok && e.Code == node.ErrNotFound {
 					return advise(errors.New(e.Message), "Name a node that took part with --peer. %s", a.inspectAdvice())
@@ -50,7 +53,6 @@ to the node that called them.`,
 
 func (a *app) addAlsoAsk(cmd *cobra.Command, peers *[]string) {
 	cmd.Flags().Var(words(peers), "peer", "ask `PEER` too, beside those that this node has called")
-	cmd.PreRunE = func(*cobra.Command, []string) error { return a.checkNoGroup(*peers...) }
 	_ = cmd.RegisterFlagCompletionFunc("peer", a.completePeer) // the flag exists
 }
 
