@@ -39,10 +39,12 @@ func (v *validator) settings() {
 	v.require(!v.CallOnly || v.Ledger == nil && len(v.Listen)+len(v.Announce)+len(v.Connect) == 0 && !v.Relay, at{"CallOnly"},
 		"a call-only node has no ledger, does not listen and keeps no link open")
 	for i, addr := range v.Listen {
-		v.check(at{"Listen", i}, transport.CheckListen(addr))
+		err := transport.CheckListen(addr)
+		v.require(err == nil, at{"Listen", i}, "cannot listen on %q: %w", addr, err)
 	}
 	for i, addr := range v.Announce {
-		v.check(at{"Announce", i}, transport.CheckAnnounce(addr))
+		err := transport.CheckAnnounce(addr)
+		v.require(err == nil, at{"Announce", i}, "cannot announce %q: %w", addr, err)
 	}
 	for i, intercept := range v.HandlerInterceptors {
 		v.require(intercept != nil, at{"HandlerInterceptors", i}, "it is nil")
@@ -131,8 +133,8 @@ func (v *validator) peer(path at, text string) transport.PeerID {
 
 // peerOrGroup returns the members of a group, or else the one peer.
 func (v *validator) peerOrGroup(path at, text string) []transport.PeerID {
-	if ids, isGroup := v.members[strings.TrimSpace(text)]; isGroup {
-		return ids
+	if group, ok := peers.Lookup(v.members, text); ok {
+		return v.members[group]
 	}
 	return []transport.PeerID{v.peer(path, text)}
 }

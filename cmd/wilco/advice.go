@@ -12,8 +12,8 @@ import (
 // became of the request.
 func (a *app) adviceOn(e *node.Error) string {
 	advice := a.remedy(e)
-	// After a change of ledger the peer has no result, and after a conflict it has
-	// another request's. Their remedies have the warning.
+	// Asking the peer is useless after a change of ledger, when it has no result, and
+	// after a conflict, when it has another request's. remedy warns in those cases.
 	if e.Ran == node.RanUnknown && e.Op != "" && e.Code != node.ErrLedgerChanged && e.Code != node.ErrConflict {
 		advice += "\nIt may have run, so check before you repeat it. A call with --key runs once for as long as the peer remembers that key."
 		if !e.ID.IsZero() && e.Code != node.ErrDenied {
@@ -105,8 +105,8 @@ func tryLater(after time.Duration) string {
 	return "Try again in " + after.Round(time.Second).String() + "."
 }
 
-// suggestFor is a line of advice with a command that takes one peer. For a group
-// it names doctor in place of ping, and otherwise the first member.
+// suggestFor is a line of advice with a command that takes one peer. If peer is a group,
+// it suggests doctor in place of ping, and runs any other command on the first member.
 func (a *app) suggestFor(peer, purpose, command string) string {
 	switch members := a.membersOf(peer); {
 	case peer == "":
@@ -124,7 +124,8 @@ func (a *app) discoveryLine(command string, args ...string) string {
 	return a.commandLine(command, slices.Concat(args, a.discovery.args())...)
 }
 
-// allowLine grants this node op, or with none everything, on a peer that need not restart.
+// allowLine is the command with which a peer's operator lets this node call op, or
+// every operation if op is empty. It needs no restart.
 func (a *app) allowLine(op string) string {
 	line := "wilco peers allow " + a.ownID()
 	if op != "" {
@@ -133,7 +134,7 @@ func (a *app) allowLine(op string) string {
 	return line
 }
 
-// ownID is for advice, so it does not fail.
+// ownID returns this node's ID for use in advice, or a placeholder if it cannot be read.
 func (a *app) ownID() string {
 	id, err := a.identify()
 	if err != nil {

@@ -18,7 +18,7 @@ type backend struct {
 	// mcp is set for an MCP server, whose sessions take the operation's concurrency
 	// in place of its pool.
 	mcp *mcp.Config
-	// handler may add to what the server closes.
+	// handler builds the handler, and may register cleanup with the server's onClose.
 	handler func(*server) (node.Handler, error)
 }
 
@@ -28,7 +28,7 @@ func execBackend(line string) (backend, error) {
 	}}, nil
 }
 
-// addPools gives each operation that names no bulkhead one of its own name.
+// addPools makes a pool for each operation that joins none, named after the operation.
 func (s *settings) addPools(cfg *node.Config) {
 	if cfg.Pools == nil {
 		cfg.Pools = map[string]node.Pool{}

@@ -29,7 +29,7 @@ to this node, or to the node that calls them. The address holds a secret.`,
 				if err := c.checkPeerNames(ctx, peers...); err != nil {
 					return err
 				}
-				if len(peers) > 0 { // a mistake in one belongs in the terminal
+				if len(peers) > 0 { // Report a mistake here, and not only on the page.
 					if _, err := c.Chain(ctx, peers...); err != nil {
 						return err
 					}

@@ -135,7 +135,8 @@ func (d *doctor) checkKey() bool {
 	return true
 }
 
-// checkPort tries the default port only if asked to: a node that calls needs none.
+// checkPort checks that the node is serving, or could listen. It tries the default port
+// only if byDefault is set, because a node that only calls needs no port.
 func (d *doctor) checkPort(ctx context.Context, byDefault bool) {
 	if api, err := gateway.Dial(ctx, d.home); err == nil {
 		defer api.Close()

@@ -92,7 +92,8 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 
 func helpAdvice(cmd *cobra.Command) string { return "See " + cmd.CommandPath() + " --help." }
 
-// plainError is the failure of a command that makes no call, and so has no ran.
+// plainError is the failure of a command that makes no call, so it does not say
+// whether any work ran.
 type plainError struct{ cause *node.Error }
 
 func (e plainError) Error() string        { return e.cause.Message }

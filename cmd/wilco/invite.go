@@ -67,7 +67,7 @@ func (a *app) withdraw(ctx context.Context, c *client, asJSON bool) error {
 	return a.printResult(asJSON, map[string]int{"withdrawn": count}, "tickets withdrawn: %d", count)
 }
 
-// printInvite is serve --invite.
+// printInvite prints the ticket that serve --invite asks for.
 func (s *server) printInvite() error {
 	ticket, err := s.node.Invite(node.Invitation{Self: hostName()})
 	if err == nil {

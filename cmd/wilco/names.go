@@ -14,7 +14,7 @@ import (
 )
 
 // knownPeers are the addresses of the saved and the configured peers, by name.
-// Files that cannot be read name nobody.
+// A file that cannot be read is skipped.
 func (a *app) knownPeers() map[string]string {
 	names, _ := node.SavedNames(a.home)
 	if file, err := a.loadConfig(); err == nil {
@@ -23,7 +23,7 @@ func (a *app) knownPeers() map[string]string {
 	return names
 }
 
-// namesByID gives a peer that has several names the first in order.
+// namesByID maps peer IDs to names. Of several names, it takes the first in sorted order.
 func (a *app) namesByID() map[string]string {
 	known, names := a.knownPeers(), map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(known)) {

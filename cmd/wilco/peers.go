@@ -129,8 +129,8 @@ func (p *peersCommand) checkRemoved(c *client, peer gateway.Peer, args []string)
 	return p.checkRevoked(c, peer, args)
 }
 
-// checkRevoked speaks of what the configuration will grant again. With no node
-// serving, those grants were not revoked for any time at all.
+// checkRevoked tells the user of grants that the configuration will restore at the
+// next start. If no node is serving, revoking them had no effect at all.
 func (p *peersCommand) checkRevoked(c *client, peer gateway.Peer, args []string) error {
 	back := slices.DeleteFunc(slices.Clone(peer.Configured), func(op string) bool { return slices.Contains(peer.Grants, op) })
 	switch {

@@ -13,7 +13,7 @@ const repeatAfter = 30 * time.Second
 type progress struct {
 	*app
 	quiet bool
-	said  map[string]time.Time // by topic, of which there are as many as codes
+	said  map[string]time.Time // by topic; the error codes bound their number
 }
 
 func (p *progress) tell(e gateway.Event) {

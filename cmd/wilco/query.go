@@ -13,7 +13,7 @@ import (
 	"github.com/wilco-p2p/wilco/node/gateway"
 )
 
-// queryFlags are those of a command that asks after a request.
+// queryFlags are the flags of a command that asks for a request's status.
 type queryFlags struct {
 	node.Query
 	timeout time.Duration
@@ -36,7 +36,7 @@ func underWay(s *gateway.RequestStatus) bool {
 
 type question func(*gateway.Client, context.Context, node.Query) (gateway.RequestStatus, error)
 
-// ask waits, if it is told to, through restarts of the local node.
+// ask gets a request's status. With --wait it keeps asking while the local node restarts.
 func (a *app) ask(ctx context.Context, f *queryFlags, args []string, ask question) (s gateway.RequestStatus, err error) {
 	if err := f.name(args); err != nil {
 		return s, err
@@ -84,7 +84,7 @@ func (f *queryFlags) name(args []string) (err error) {
 	return err
 }
 
-// unanswered is the failure of a question, which tells nothing of its request.
+// unanswered is the failure of a status query, which says nothing about the request itself.
 func (a *app) unanswered(err error, q *node.Query) error {
 	e, ok := errors.AsType[*node.Error](err)
 	if !ok || errors.Is(err, node.ErrDirHeld) || statusOf(err) == exitUsage {

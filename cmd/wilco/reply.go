@@ -77,7 +77,7 @@ func (i interruptibleWriter) Write(p []byte) (int, error) {
 	}
 }
 
-// screen shows a reply on a terminal, on which it cannot act.
+// screen shows a reply on a terminal, with its control characters escaped.
 type screen struct {
 	*safe.Writer
 	midLine bool

@@ -10,7 +10,7 @@ import (
 	"github.com/wilco-p2p/wilco/node"
 )
 
-// decisions are the flags of resolve, with what each has done afterwards.
+// decisions are the flags of wilco resolve, each with the words that report its effect.
 var decisions = []struct {
 	decision    node.Decision
 	usage, done string

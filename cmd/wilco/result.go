@@ -78,5 +78,5 @@ func worthRetrying(e *node.Error) bool {
 	return e.Ran == node.RanNo
 }
 
-// pending is the outcome of a request that has none yet.
+// pending is the error for a request that has not ended yet.
 type pending struct{ error }

@@ -115,8 +115,8 @@ func (s *server) hold(ctx context.Context) (err error) {
 	return err
 }
 
-// start opens the API's sockets first, so that a handler that calls out finds
-// them, and answers on them last, when there is a node to call with.
+// start opens the API's sockets before the node starts, so that the first handler can
+// connect to them. It serves them only once the node can make calls.
 func (s *server) start(ctx context.Context) error {
 	for _, peer := range s.allow {
 		if err := s.node.Allow(peer); err != nil {
@@ -146,8 +146,8 @@ func (s *server) drain(ctx context.Context) error {
 	return s.node.Shutdown(ctx)
 }
 
-// childEnv is the environment of the operator's commands, in which wilco means
-// this node. The node's own settings, which may hold secrets, are left out.
+// childEnv is the environment of the operator's commands. It points their wilco commands
+// at this node, and leaves out the node's own settings, which may hold secrets.
 func (s *server) childEnv() []string {
 	own := []string{envName("config")}
 	s.flags.VisitAll(func(f *pflag.Flag) { own = append(own, envName(f.Name)) })

@@ -45,7 +45,7 @@ func (s *server) listenAPI() (serve func(), err error) {
 	if err != nil {
 		return nil, advise(fmt.Errorf("--api: %w", err), "Give it a free HOST:PORT, such as 127.0.0.1:4711.")
 	}
-	serveTCP := s.serveHTTP(tcp, gateway.Guard(token, s.api))
+	serveTCP := s.serveHTTP(tcp, gateway.RequireToken(token, s.api))
 	return func() {
 		serveSocket()
 		serveTCP()
@@ -77,7 +77,8 @@ func (s *server) serveHTTP(l net.Listener, h http.Handler) (serve func()) {
 	}
 }
 
-// apiToken is the environment's or else the directory's, which it makes on first use.
+// apiToken returns the token from the environment, or else the one in the directory,
+// which it creates on first use.
 func (s *server) apiToken() (token, source string, err error) {
 	token, source = env(apiTokenVar), "$"+apiTokenVar
 	if token == "" {

@@ -71,18 +71,18 @@ func (e *Error) Error() string {
 	return safe.Text(fmt.Sprintf("%s:%d: %s: %s", e.File, e.Line, e.Key, e.Problem))
 }
 
-// Load reads a file. saved are the peers, as names and addresses, that the node
-// knows without it.
+// Load reads and validates a file. saved are the peers in the node's directory,
+// as node.SavedNames gives them, which the file may name too.
 func Load(path string, saved map[string]string) (*File, error) {
 	text, err := file.ReadText(path, maxSize)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, text, saved)
+	return loadText(path, text, saved)
 }
 
-// Parse is Load for text that is already read. Schemas are found beside path.
-func Parse(path string, text []byte, saved map[string]string) (*File, error) {
+// loadText is Load for text that is already read. Schemas are found beside path.
+func loadText(path string, text []byte, saved map[string]string) (*File, error) {
 	r := newReader(path, text)
 	r.parse(text)
 	if len(r.mistakes) == 0 {
@@ -131,7 +131,7 @@ type mention struct {
 }
 
 // CheckServed reports a grant or a pool that names an operation which is not
-// served. Only the program knows all that are.
+// served. Load cannot check that, because a program may serve more than the file lists.
 func (f *File) CheckServed(served func(op string) bool) error {
 	for _, m := range f.mentions {
 		switch {

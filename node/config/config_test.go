@@ -92,7 +92,7 @@ func TestAMistakeNamesItsFileLineAndKey(t *testing.T) {
 		"listen = ':4710'":                              `1: listen: it must be a list`,
 		"listen = [\n':1',\n':99999']":                  "3: listen[2]: ",
 		"[routes]\npeer = 'p'":                          "2: routes[1].peer: ",
-		"announce = [':1']":                             "1: announce[1]: write the HOST:PORT",
+		"announce = [':1']":                             `1: announce[1]: cannot announce ":1": write the HOST:PORT`,
 		"via = ['hub']":                                 `1: via[1]: "hub" is neither`,
 		"dead_after = '100ms'":                          "1: dead_after: the silence after which a peer counts as dead must be from 1s to 30s, not 100ms",
 		"\ndial_timeout = 90":                           "2: dial_timeout: the dial timeout must be from 1s to 1m0s, not 1m30s",

@@ -69,7 +69,7 @@ func isTableList(t reflect.Type) bool {
 	return t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Struct
 }
 
-// describe words a type for someone who has not seen our code.
+// describe names a type in TOML's terms.
 func describe(t reflect.Type) string {
 	if isTableList(t) {
 		return "a list of tables, each of which begins with a [[name]] in double brackets"

@@ -96,7 +96,7 @@ func TestWorkGrowsInProportionToTheFile(t *testing.T) {
 			text := []byte(file(n))
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			_, _ = Parse("w.toml", text, nil)
+			_, _ = loadText("w.toml", text, nil)
 			runtime.ReadMemStats(&after)
 			return after.TotalAlloc - before.TotalAlloc
 		}

@@ -27,7 +27,7 @@ func (r *reader) monitor() Monitor {
 	return out
 }
 
-// choice is one of words, or empty.
+// choice reads a value that must be one of words, or empty.
 func (r *reader) choice(k key, text string, words ...string) string {
 	word := strings.ToLower(strings.TrimSpace(text))
 	if word != "" && !slices.Contains(words, word) {

@@ -43,6 +43,7 @@ func parityCases() []parityCase {
 		{},
 		{toml: "allow = ['Planner', 'SAVED', ' r1 ']", cfg: cfg{Allow: list{"Planner", "SAVED", " r1 "}}},
 		{toml: "allow = ['team']", cfg: cfg{Allow: list{"team"}}},
+		{toml: "allow = ['Team']", cfg: cfg{Allow: list{"Team"}}},
 		{toml: "grants = {team = ['a'], Planner = ['*']}", cfg: cfg{Grants: grants{"team": {"a"}, "Planner": {"*"}}}},
 		{toml: "groups.g.members = ['PLANNER', 'saved']", cfg: group("g", "PLANNER", "saved")},
 		{toml: "via = ['R1']\nconnect = ['R1']", cfg: cfg{Via: list{"R1"}, Connect: list{"R1"}}},

@@ -10,8 +10,8 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 )
 
-// maxDepth is beyond that of any key that the file may have, and maxName beyond
-// the length of any of its parts.
+// maxDepth bounds how deeply a key is nested, and maxName the length of each of its
+// parts. No valid setting comes near either.
 const (
 	maxDepth = 16
 	maxName  = 4 << 10
@@ -200,7 +200,7 @@ func (c cursor) set(v *unstable.Node) *syntaxError {
 	case unstable.Array:
 		c.kind = inlineList
 		for items := v.Children(); err == nil && items.Next(); {
-			// A list within a list has no place of its own.
+			// The parser gives a nested list no offset, so it takes its parent's.
 			err = c.push(scalar, max(int(items.Node().Raw.Offset), c.offset)).set(items.Node())
 		}
 	case unstable.InlineTable:
