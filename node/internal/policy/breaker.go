@@ -16,10 +16,10 @@ const (
 	HalfOpen State = "half-open" // only probes pass
 )
 
-// Verdict is what a call's end says of the health of its callee.
+// Verdict is what the result of a call says about the health of its callee.
 type Verdict uint8
 
-// The verdicts. One that says nothing still frees a probe's place.
+// The verdicts. If a probe ends with Nothing, the next call may probe at once.
 const (
 	Nothing Verdict = iota
 	Success
@@ -30,8 +30,8 @@ const (
 type BreakerRules struct {
 	// Failures is how many incidents in a row open it.
 	Failures int
-	// So does a Ratio of failures among at least Calls that ended within Window, if
-	// they make at least Ratio×Calls incidents.
+	// It also opens when at least Calls calls ended within Window, a fraction Ratio of
+	// them failed, and those failures were at least Ratio×Calls separate incidents.
 	Ratio  float64
 	Calls  int
 	Window time.Duration
@@ -40,12 +40,12 @@ type BreakerRules struct {
 }
 
 const (
-	// slices is how many parts a window has. It slides by one at a time.
-	slices = 12
+	// buckets is how many parts the sliding window has. It slides by one at a time.
+	buckets = 12
 	// firstCooldown doubles with each probe that fails.
 	firstCooldown = time.Second
-	// incidentSpan is how long after an incident's first failure the calls that were
-	// under way may fail as a part of it. Some learn of it only after a backoff.
+	// incidentSpan is how long an incident lasts. A call that was under way at its first
+	// failure, and fails within this time, is part of it. Some fail only after a backoff.
 	incidentSpan = 10 * time.Second
 )
 
@@ -53,28 +53,27 @@ const (
 // it ends, however long ago it began: an agent's calls often outlast the window.
 //
 // Calls that were under way together and failed together are one incident, as the
-// packets lost in one round trip are one congestion event to TCP. One crash is no
-// more evidence under a thousand calls than under one.
+// packets lost in one round trip are one congestion event to TCP. A crash that fails
+// a thousand calls says no more about the callee than a crash that fails one.
 //
-// The methods that can change its state return the new one, or "".
+// A method that can change the state returns the new state, or "" if it is unchanged.
 type Breaker struct {
 	// epoch grows whenever the breaker opens or closes, and is even while it is
-	// closed. A call that was admitted in an earlier epoch has nothing to say about
-	// this one.
+	// closed. The result of a call that was admitted in an earlier epoch is ignored.
 	epoch     atomic.Uint64
 	incidents atomic.Uint64
 
 	mu           sync.Mutex
 	lastIncident time.Time
 	streak       int
-	window       [slices]slice
+	window       [buckets]bucket
 	newest       int
 	cooldown     time.Duration
 	halfOpen     bool
 	nextProbe    time.Time
 }
 
-type slice struct {
+type bucket struct {
 	began                      time.Time
 	calls, failures, incidents int
 }
@@ -123,13 +122,13 @@ func (b *Breaker) Record(t Ticket, v Verdict, rules *BreakerRules, now time.Time
 	return ""
 }
 
-// count reports whether this call is one failure too many.
+// count adds a call to the window, and reports whether the breaker must now open.
 func (b *Breaker) count(t Ticket, failed bool, rules *BreakerRules, now time.Time) bool {
 	s := &b.window[b.newest]
-	if s.calls == 0 || now.Sub(s.began) >= rules.Window/slices {
-		b.newest = (b.newest + 1) % slices
+	if s.calls == 0 || now.Sub(s.began) >= rules.Window/buckets {
+		b.newest = (b.newest + 1) % buckets
 		s = &b.window[b.newest]
-		*s = slice{began: now}
+		*s = bucket{began: now}
 	}
 	s.calls++
 	if !failed {
@@ -143,7 +142,7 @@ func (b *Breaker) count(t Ticket, failed bool, rules *BreakerRules, now time.Tim
 		s.incidents++
 		b.streak++
 	}
-	var sum slice
+	var sum bucket
 	for _, s := range b.window {
 		if now.Sub(s.began) <= rules.Window {
 			sum.calls, sum.failures, sum.incidents = sum.calls+s.calls, sum.failures+s.failures, sum.incidents+s.incidents
@@ -153,7 +152,8 @@ func (b *Breaker) count(t Ticket, failed bool, rules *BreakerRules, now time.Tim
 		float64(sum.failures)/float64(sum.calls) >= rules.Ratio && float64(sum.incidents)/float64(rules.Calls) >= rules.Ratio
 }
 
-// Reset closes the breaker, on other evidence that the callee is back.
+// Reset closes the breaker. Use it when something other than a call shows that the
+// callee is back.
 func (b *Breaker) Reset() (changed State) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -171,11 +171,12 @@ func (b *Breaker) open(cooldown time.Duration, now time.Time) State {
 
 func (b *Breaker) close() State {
 	b.epoch.Add(1)
-	b.streak, b.window = 0, [slices]slice{}
+	b.streak, b.window = 0, [buckets]bucket{}
 	return Closed
 }
 
-// Peek is the state, how long it is until a probe is admitted, and whether Admit would refuse.
+// Peek returns the state, the time until a probe is admitted, and whether Admit
+// would refuse a call. It changes nothing.
 func (b *Breaker) Peek(now time.Time) (_ State, wait time.Duration, refusing bool) {
 	if b.epoch.Load()%2 == 0 {
 		return Closed, 0, false

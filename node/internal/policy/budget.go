@@ -13,9 +13,9 @@ type BudgetRules struct {
 	Ratio, PerSecond float64
 }
 
-// Budget is a bucket of retries, which calls and time refill. Its zero value is full.
+// Budget is a token bucket of retries, which calls and time refill. Its zero value is full.
 type Budget struct {
-	owing atomic.Bool // spares a full bucket the lock
+	owing atomic.Bool // false while the bucket is full, so that Earn takes no lock
 
 	mu    sync.Mutex
 	spent float64
@@ -25,7 +25,7 @@ type Budget struct {
 // Earn credits one first attempt.
 func (b *Budget) Earn(rules *BudgetRules) { b.credit(rules.Ratio) }
 
-// Refund takes back a retry that was granted, and never made.
+// Refund returns to the bucket a retry that was granted but never made.
 func (b *Budget) Refund() { b.credit(1) }
 
 func (b *Budget) credit(retries float64) {

@@ -5,8 +5,9 @@ import (
 	"time"
 )
 
-// countdown calls f after d. It waits in steps, each of which is late when the process
-// is short of CPU, so handlers that are only starved are not taken for slow ones.
+// countdown calls f after d, or later if the process is short of CPU. It waits in many
+// short steps, and each step then comes late. So a handler that is only waiting for
+// the CPU is not mistaken for a slow one.
 func countdown(d time.Duration, f func()) (stop func()) {
 	const steps = 50
 	var mu sync.Mutex

@@ -10,14 +10,14 @@ import (
 // be found for it before its handler allocates it. The estimate follows a longer
 // reply at once, and shorter ones gradually. The zero Forecast knows nothing yet.
 type Forecast struct {
-	// Trial holds back a first burst until there is something to go by.
+	// Trial limits the operation's first burst of requests, until there is an estimate.
 	Trial Trial
 
 	size atomic.Int64 // zero if it is Small
 
 	mu      sync.Mutex
-	took    time.Duration // by the handlers of recent long replies
-	replies int
+	took    time.Duration // how long the handlers of recent long replies ran
+	replies int           // how many have been observed
 }
 
 // Size is the estimate, or zero for a reply that needs no room.
@@ -40,15 +40,15 @@ func (f *Forecast) Observe(size int, took time.Duration) {
 	}
 }
 
-// Watch takes back the room that h has for a reply once the handler has run much
-// longer than those that replied at length. If others are waiting it also lowers
-// the estimate, so that one long reply cannot keep many slow, short ones from
-// running at once. Call stop when the handler returns.
+// Watch empties h, the room for a handler's reply, if the handler runs much longer
+// than those whose replies were long. If others are waiting for room it also lowers
+// the estimate. Otherwise one long reply would keep many slow handlers with short
+// replies from running at once. Call stop when the handler returns.
 func (f *Forecast) Watch(h *Hold) (stop func()) {
 	f.mu.Lock()
-	patience := max(4*f.took, time.Second)
+	limit := max(4*f.took, time.Second)
 	f.mu.Unlock()
-	return countdown(patience, func() {
+	return countdown(limit, func() {
 		if h.Wanted() {
 			f.mu.Lock()
 			f.set(min(f.Size(), h.Size()/4))

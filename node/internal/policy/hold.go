@@ -7,31 +7,34 @@ import "context"
 type Hold struct {
 	quota *Quota
 	owner string
-	op    string
+	op    string // set only for an Expected hold
 	hops  int
-	began Kind
+	// initialKind differs from kind once an Expected hold has become a Reply.
+	initialKind Kind
 
 	// The quota's mutex guards these.
 	kind      Kind
 	overdrawn bool
 	released  bool
 	size      int
-	before    int // its size when it was last within the limits, if it is overdrawn
+	// sizeBeforeOverdraft is meaningful only while the hold is overdrawn.
+	sizeBeforeOverdraft int
 }
 
-// Hold returns an empty hold. hops is how many its chain of calls has left.
+// Hold returns an empty hold. hops is how many receivers its chain of calls may
+// still reach.
 func (q *Quota) Hold(owner string, kind Kind, hops int) Hold {
-	return Hold{quota: q, owner: owner, began: kind, kind: kind, hops: hops}
+	return Hold{quota: q, owner: owner, initialKind: kind, kind: kind, hops: hops}
 }
 
 // Expect returns an empty hold for a reply that op is expected to make. An
 // owner's operations take turns at the room.
 func (q *Quota) Expect(owner, op string, hops int) *Hold {
-	return &Hold{quota: q, owner: owner, op: op, began: Expected, kind: Expected, hops: hops}
+	return &Hold{quota: q, owner: owner, op: op, initialKind: Expected, kind: Expected, hops: hops}
 }
 
-// Admit takes room for a peer's request, which cannot wait for it, and reports
-// whether there was any. An urgent request may pass the limits by half.
+// Admit takes room for a peer's message, and reports whether there was any. It never
+// waits, because it runs on a link's reader. An urgent message may pass the limits by half.
 func (h *Hold) Admit(size int, urgent bool) bool {
 	q := h.quota
 	ownerLimit, nodeLimit := q.ownerLimit, q.nodeLimit
@@ -46,7 +49,7 @@ func (h *Hold) Admit(size int, urgent bool) bool {
 		ownerHolds, nodeHolds = a.bytes[Request], q.node.bytes[Request]
 	}
 	if ownerHolds+size > ownerLimit || nodeHolds+size > nodeLimit {
-		q.tidy(a)
+		q.closeIfUnused(a)
 		return false
 	}
 	q.add(a, h, size)
@@ -59,16 +62,16 @@ func (h *Hold) TryGrow(more int) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	a := q.open(h.owner)
-	defer q.tidy(a)
+	defer q.closeIfUnused(a)
 	return h.tryGrow(a, more)
 }
 
 func (h *Hold) tryGrow(a *account, more int) bool {
-	return (h.overdrawn || a.queues[h.class(more)] == nil) && h.quota.take(a, h, more)
+	return (h.overdrawn || a.queues[h.queueKey(more)] == nil) && h.quota.take(a, h, more)
 }
 
-func (h *Hold) class(more int) class {
-	return class{kind: h.kind, op: h.op, hops: h.hops, eighths: eighths(h.size + more), growing: h.size > 0}
+func (h *Hold) queueKey(more int) queueKey {
+	return queueKey{kind: h.kind, op: h.op, hops: h.hops, eighths: eighths(h.size + more), growing: h.size > 0}
 }
 
 // Grow waits for room, and adds to the hold. It fails with the cause of ctx, or
@@ -83,54 +86,54 @@ func (h *Hold) Grow(ctx context.Context, more int) error {
 // GrowBy is Grow by an amount that may change during the wait. It calls more
 // with the quota locked.
 func (h *Hold) GrowBy(ctx context.Context, more func() int) error {
-	c, err := h.claim(more)
-	if c == nil {
+	w, err := h.growOrEnqueue(more)
+	if w == nil {
 		return err
 	}
 	select {
-	case <-c.granted:
+	case <-w.granted:
 		return nil
 	case <-ctx.Done():
 	}
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if c.place == nil {
+	if w.place == nil {
 		return nil
 	}
 	a := q.open(h.owner)
-	q.dequeue(a, c)
-	q.tidy(a)
+	q.dequeue(a, w)
+	q.closeIfUnused(a)
 	q.wake()
 	return context.Cause(ctx)
 }
 
-// claim returns nil if there is nothing to wait for.
-func (h *Hold) claim(more func() int) (*claim, error) {
+// growOrEnqueue returns no waiter if the hold could grow at once.
+func (h *Hold) growOrEnqueue(more func() int) (*roomWaiter, error) {
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	a, size := q.open(h.owner), more()
-	defer q.tidy(a)
+	defer q.closeIfUnused(a)
 	switch {
 	case h.tryGrow(a, size):
 		return nil, nil
 	case h.kind != Reply && a.waiting >= maxWaiting:
 		return nil, ErrQueueFull
 	}
-	c := &claim{hold: h, more: more, class: h.class(size), granted: make(chan struct{})}
-	q.enqueue(a, c)
-	return c, nil
+	w := &roomWaiter{hold: h, more: more, key: h.queueKey(size), granted: make(chan struct{})}
+	q.enqueue(a, w)
+	return w, nil
 }
 
-// Insist adds to the hold out of turn, unless its owner or the node would then hold
-// more than so many eighths of its limit. It reports whether it did.
+// Insist adds to the hold, ahead of any queue and beyond its share. It reports
+// false if its owner or the node would then hold more than so many eighths of its limit.
 func (h *Hold) Insist(more, eighths int) bool {
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	a := q.open(h.owner)
-	defer q.tidy(a)
+	defer q.closeIfUnused(a)
 	if h.released || a.held()+more > q.ownerLimit/8*eighths || q.node.held()+more > q.nodeLimit/8*eighths {
 		return false
 	}
@@ -138,7 +141,7 @@ func (h *Hold) Insist(more, eighths int) bool {
 	return true
 }
 
-// Settle replaces what was expected with the size of the reply itself, whatever the limits.
+// Settle turns an Expected hold into a Reply of this size, whatever the limits.
 func (h *Hold) Settle(size int) {
 	q := h.quota
 	q.mu.Lock()
@@ -147,11 +150,11 @@ func (h *Hold) Settle(size int) {
 	q.add(a, h, -expected)
 	h.kind = Reply
 	q.add(a, h, expected)
-	q.tidy(a)
+	q.closeIfUnused(a)
 	h.resize(size)
 }
 
-// Lapse gives back what was expected, unless the reply has come.
+// Lapse empties an Expected hold. It does nothing once the hold is a Reply.
 func (h *Hold) Lapse() {
 	h.quota.mu.Lock()
 	defer h.quota.mu.Unlock()
@@ -175,7 +178,7 @@ func (h *Hold) Shrink(size int) {
 	h.resize(min(h.size, size))
 }
 
-// Release gives back everything, for good: whatever is added later is not counted.
+// Release gives back everything. Whatever is added afterwards is not counted.
 func (h *Hold) Release() {
 	h.quota.mu.Lock()
 	defer h.quota.mu.Unlock()
@@ -183,6 +186,7 @@ func (h *Hold) Release() {
 	h.released = true
 }
 
+// resize sets the size, whatever the limits. It needs the quota's mutex.
 func (h *Hold) resize(size int) {
 	q, delta := h.quota, size-h.size
 	if h.released || delta == 0 && (size > 0 || !h.overdrawn) {
@@ -193,11 +197,12 @@ func (h *Hold) resize(size int) {
 		q.overdraw(a, h)
 	}
 	q.add(a, h, delta)
-	if h.overdrawn && (size <= h.before || q.fits(a, h, 0)) {
+	repaid := h.overdrawn && (size <= h.sizeBeforeOverdraft || q.fits(a, h, 0))
+	if repaid {
 		q.endOverdraft(a, h)
 	}
-	q.tidy(a)
-	if delta <= 0 {
+	q.closeIfUnused(a)
+	if delta <= 0 || repaid {
 		q.wake()
 	}
 }
@@ -209,12 +214,12 @@ func (h *Hold) Size() int {
 	return h.size
 }
 
-// Wanted reports whether anyone waits for room that the hold has: its own owner, or
-// others because the node is short. Nobody waits for a small hold.
+// Wanted reports whether giving back the hold's room could help a waiter: one of the
+// same owner, or of any owner if the node is half full. It is false for a small hold.
 func (h *Hold) Wanted() bool {
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return h.size > Small &&
-		(q.accounts[h.owner].waiting > 0 || len(q.short) > 0 && q.node.held()+q.node.bytes[Expected] >= q.nodeLimit/2)
+		(q.accounts[h.owner].waiting > 0 || len(q.blocked) > 0 && q.node.held()+q.node.bytes[Expected] >= q.nodeLimit/2)
 }

@@ -40,10 +40,11 @@ type Pool struct {
 	resuming list.List // of chan struct{}, for parked work that wants its slot back
 	lines    map[string]*line
 	turns    list.List     // of *line; the front is served next
-	hold     time.Duration // smoothed time for which a slot is held
+	meanHeld time.Duration // moving average of the time for which a slot is held
 }
 
 // line is one caller's waiters, oldest first. It exists only while it has any.
+// The pool serves the lines round-robin.
 type line struct {
 	caller  string
 	waiters list.List // of *Waiter
@@ -54,7 +55,7 @@ type line struct {
 type Waiter struct {
 	pool    *Pool
 	line    *line
-	place   *list.Element // nil once decided
+	place   *list.Element // nil once it has a slot or has been refused
 	decided chan error
 
 	since, deadline time.Time
@@ -75,8 +76,8 @@ func (p *Pool) TryAcquire() bool {
 	return p.take()
 }
 
-// take relies on Release handing slots straight to waiters: a slot is free
-// only if nobody waits.
+// take need not look at the queue. Release hands a slot straight to a waiter, so a
+// slot is free only if nobody waits.
 func (p *Pool) take() bool {
 	if p.running >= p.limits.Concurrency {
 		return false
@@ -85,7 +86,7 @@ func (p *Pool) take() bool {
 	return true
 }
 
-// Enqueue gets in line for a slot. ancestors is how many of the pool's slots
+// Enqueue joins the queue for a slot. ancestors is how many of the pool's slots
 // are held by work that is itself waiting for this work.
 func (p *Pool) Enqueue(caller string, ancestors int, deadline time.Time) (*Waiter, error) {
 	w := &Waiter{pool: p, decided: make(chan error, 1), since: time.Now(), deadline: deadline}
@@ -163,13 +164,13 @@ func (w *Waiter) Wait(ctx context.Context) error {
 	return <-w.decided
 }
 
-// Release gives back a slot that was worked in for held, or zero if not at all.
+// Release gives back a slot. held is how long the work took, or zero if it never started.
 func (p *Pool) Release(held time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if held > 0 {
-		p.hold = cmp.Or(p.hold, held)
-		p.hold += (held - p.hold) / 8
+		p.meanHeld = cmp.Or(p.meanHeld, held)
+		p.meanHeld += (held - p.meanHeld) / 8
 	}
 	p.release()
 }
@@ -198,7 +199,8 @@ func (p *Pool) release() {
 }
 
 // Park gives up the slot of work that is blocked, and reports whether it could.
-// Resume must then follow. There is room to park all that the pool can hold.
+// Resume must then follow. As much work may be parked as the pool's slots and queue
+// hold together, or 1,024 if that is more.
 func (p *Pool) Park() bool {
 	const least = 1024
 	p.mu.Lock()
@@ -240,7 +242,7 @@ func (p *Pool) Resume(ctx context.Context) {
 // finish in the rest. Were the slots given to such work, an overloaded pool
 // would start everything just before its deadline, and finish nothing.
 func (w *Waiter) late(now time.Time) bool {
-	return w.deadline.Sub(now) < min(2*w.pool.hold, now.Sub(w.since))
+	return w.deadline.Sub(now) < min(2*w.pool.meanHeld, now.Sub(w.since))
 }
 
 // RetryAfter estimates when the queue will have drained.
@@ -248,7 +250,7 @@ func (p *Pool) RetryAfter() time.Duration {
 	const shortest, longest = 50 * time.Millisecond, 8 * time.Second
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return min(max(p.hold/time.Duration(p.limits.Concurrency)*time.Duration(p.waiting+1), shortest), longest)
+	return min(max(p.meanHeld/time.Duration(p.limits.Concurrency)*time.Duration(p.waiting+1), shortest), longest)
 }
 
 // Load is how much work is running and waiting now.

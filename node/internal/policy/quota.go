@@ -14,11 +14,12 @@ const MessageCost = 4 << 10
 const (
 	// Small is the size up to which a reply never waits for room.
 	Small = protocol.MaxSmallBody
-	// medium is a little over what a caller may read before it must acknowledge.
+	// medium is the size up to which a hold has a larger share of the limit. It is over
+	// what a caller may read before it must acknowledge, so that streams keep moving.
 	medium = 1 << 20
 
 	// maxOverdrafts is how many of an owner's growing replies may pass the limit
-	// at once, so that one which pauses does not stop the rest.
+	// at once. With only one, a stream that paused would stop all the others.
 	maxOverdrafts = 3
 	// maxWaiting bounds an owner's requests that wait for room before they start.
 	maxWaiting = 16384
@@ -32,30 +33,32 @@ const (
 	Request Kind = iota
 	Reply
 	// Expected is room set aside for a reply that has yet to be made or fetched.
-	// It is a guess, so it holds back only others of its kind.
+	// Its size is a guess, so it makes only other Expected holds wait.
 	Expected
 )
 
 // Quota bounds the bytes that a node holds for requests and replies, for each
-// owner and for all of them together. Three rules keep those who wait for room
-// from waiting for each other:
+// owner and for all of them together. An owner is a peer, or all local clients.
+// Three rules prevent a deadlock among the holds that wait for room:
 //
-//   - Large requests share half of a limit, and medium ones five eighths, so there
-//     is always room for small ones. Replies get a quarter of the limit less,
-//     because the ledger makes several copies of one while it is written.
-//   - Replies have a quarter of a limit however much requests hold, because it is
-//     by replying that a node gets rid of requests.
-//   - When nothing more fits, one hold of each kind may still overdraw, and grow as
-//     it needs until it has paid that back. So may one at each greater depth in a
-//     chain of calls, because those above may be waiting for it.
+//   - A large request fits while requests hold at most half of a limit, and a medium
+//     one five eighths, so there is always room for small ones. For replies the
+//     shares are a quarter and three eighths, because the ledger makes several copies
+//     of a reply while it writes it.
+//   - Replies may use a quarter of a limit however much requests hold, because a
+//     request's memory is freed only by replying to it.
+//   - When nothing more fits, one hold of each kind may still pass the limit. This is
+//     an overdraft: the hold grows as it needs, until it is back within the limit.
+//     One more hold may overdraw at each greater depth in a chain of calls, because
+//     the calls above it may be waiting for it.
 type Quota struct {
 	ownerLimit, nodeLimit int
 
 	mu       sync.Mutex
 	node     balance
-	accounts map[string]*account   // those that hold or wait for anything
-	short    map[*account]struct{} // those that wait
-	spare    *account              // spares a run of single calls an allocation each
+	accounts map[string]*account   // by owner, while it holds or waits for anything
+	blocked  map[*account]struct{} // the accounts that have a hold waiting
+	spare    *account              // reused, so that calls made one at a time allocate none
 	trimmer  trimmer
 }
 
@@ -65,40 +68,41 @@ type balance struct {
 	overdrawn map[*Hold]struct{}
 }
 
+// account is one owner's balance, and its holds that wait for room.
 type account struct {
 	balance
 	owner   string
-	queues  map[class]*list.List // of *claim, oldest first; none is empty
+	queues  map[queueKey]*list.List // of *roomWaiter, oldest first; none is empty
 	waiting int
 }
 
-// class is what the claims in one queue have in common. No claim waits behind
-// one of another class.
-type class struct {
+// queueKey is what the waiters in one queue have in common. Holds that the rules
+// treat differently wait in different queues, so that none blocks another that would fit.
+type queueKey struct {
 	kind          Kind
 	op            string
 	hops, eighths int
 	growing       bool
 }
 
-// claim is a wait for a hold to grow.
-type claim struct {
+// roomWaiter is a hold's place in a queue for room.
+type roomWaiter struct {
 	hold    *Hold
 	more    func() int
-	class   class
+	key     queueKey
 	place   *list.Element // nil once it has left its queue
 	granted chan struct{}
 }
 
-// NewQuota returns a quota of which nothing is held. Close must follow.
+// NewQuota returns an empty quota. Close must follow.
 func NewQuota(ownerLimit, nodeLimit int) *Quota {
 	return &Quota{
 		ownerLimit: ownerLimit, nodeLimit: nodeLimit,
-		accounts: make(map[string]*account), short: make(map[*account]struct{}),
+		accounts: make(map[string]*account), blocked: make(map[*account]struct{}),
 	}
 }
 
-// Usage is a reading of a Quota.
+// Usage is what a Quota holds at one moment.
 type Usage struct {
 	// Requests, Replies and Expected are the bytes of each Kind.
 	Requests, Replies, Expected int
@@ -111,16 +115,16 @@ func (q *Quota) Usage() Usage {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	u := Usage{Requests: q.node.bytes[Request], Replies: q.node.bytes[Reply], Expected: q.node.bytes[Expected]}
-	for a := range q.short {
+	for a := range q.blocked {
 		u.Waiting += a.waiting
 	}
 	return u
 }
 
-// held leaves out what is only expected.
+// held is the bytes that are in memory, which leaves out Expected ones.
 func (b *balance) held() int { return b.bytes[Request] + b.bytes[Reply] }
 
-// eighths is how much of a limit is open to holds of this size.
+// eighths is the share of a limit, in eighths, that holds of this size may fill.
 func eighths(size int) int {
 	switch {
 	case size <= Small:
@@ -138,17 +142,18 @@ func (b *balance) fits(h *Hold, more, limit int) bool {
 		return b.bytes[Request]+more <= share && b.held()+more <= limit
 	}
 	share = min(share-limit/4, max(limit-b.bytes[Request], limit/4))
-	if h.began == Expected {
+	if h.initialKind == Expected {
 		share -= b.bytes[Expected]
 	}
 	return h.size+more <= Small || b.bytes[Reply]+more <= share
 }
 
-// mayOverdraw reports whether h may pass the limit.
+// mayOverdraw reports whether h may pass the limit. Its rivals are the overdrawn
+// holds of its kind that are at least as deep in their chains of calls.
 func (b *balance) mayOverdraw(h *Hold) bool {
 	rivals := 0
 	for other := range b.overdrawn {
-		if other.began == h.began && other.hops <= h.hops {
+		if other.initialKind == h.initialKind && other.hops <= h.hops {
 			rivals++
 		}
 	}
@@ -157,13 +162,15 @@ func (b *balance) mayOverdraw(h *Hold) bool {
 
 // The methods below need q.mu.
 
-// open returns the owner's account. Unless something is then added to it, tidy must follow.
+// open returns the owner's account. Unless something is then added to it,
+// closeIfUnused must follow.
 func (q *Quota) open(owner string) *account {
 	a := q.accounts[owner]
 	if a != nil {
 		return a
 	}
-	if a, q.spare = q.spare, nil; a == nil {
+	a, q.spare = q.spare, nil
+	if a == nil {
 		a = new(account)
 	}
 	a.owner = owner
@@ -171,8 +178,7 @@ func (q *Quota) open(owner string) *account {
 	return a
 }
 
-// tidy closes an account that is not in use.
-func (q *Quota) tidy(a *account) {
+func (q *Quota) closeIfUnused(a *account) {
 	if a.held()+a.bytes[Expected]+a.waiting+len(a.overdrawn) == 0 {
 		delete(q.accounts, a.owner)
 		q.spare = a
@@ -208,7 +214,7 @@ func (q *Quota) take(a *account, h *Hold, more int) bool {
 }
 
 func (q *Quota) overdraw(a *account, h *Hold) {
-	h.overdrawn, h.before = true, h.size
+	h.overdrawn, h.sizeBeforeOverdraft = true, h.size
 	for _, b := range []*balance{&a.balance, &q.node} {
 		if b.overdrawn == nil {
 			b.overdrawn = make(map[*Hold]struct{})
@@ -224,44 +230,45 @@ func (q *Quota) endOverdraft(a *account, h *Hold) {
 	delete(q.node.overdrawn, h)
 }
 
-func (q *Quota) enqueue(a *account, c *claim) {
+func (q *Quota) enqueue(a *account, w *roomWaiter) {
 	if a.queues == nil {
-		a.queues = make(map[class]*list.List)
+		a.queues = make(map[queueKey]*list.List)
 	}
-	if a.queues[c.class] == nil {
-		a.queues[c.class] = list.New()
+	if a.queues[w.key] == nil {
+		a.queues[w.key] = list.New()
 	}
-	c.place = a.queues[c.class].PushBack(c)
+	w.place = a.queues[w.key].PushBack(w)
 	a.waiting++
-	q.short[a] = struct{}{}
+	q.blocked[a] = struct{}{}
 }
 
-func (q *Quota) dequeue(a *account, c *claim) {
-	queue := a.queues[c.class]
-	queue.Remove(c.place)
-	c.place = nil
+func (q *Quota) dequeue(a *account, w *roomWaiter) {
+	queue := a.queues[w.key]
+	queue.Remove(w.place)
+	w.place = nil
 	if queue.Len() == 0 {
-		delete(a.queues, c.class)
+		delete(a.queues, w.key)
 	}
 	a.waiting--
 	if a.waiting == 0 {
-		delete(q.short, a)
+		delete(q.blocked, a)
 	}
 }
 
-// wake grants what now fits. Owners and their queues take turns, in no fixed order.
+// wake gives room to the waiters that now fit. Owners and their queues take turns,
+// in no fixed order.
 func (q *Quota) wake() {
-	for granted := len(q.short) > 0; granted; {
+	for granted := len(q.blocked) > 0; granted; {
 		granted = false
-		for a := range q.short {
+		for a := range q.blocked {
 			for _, queue := range a.queues {
-				if c := queue.Front().Value.(*claim); q.take(a, c.hold, c.more()) {
-					q.dequeue(a, c)
-					close(c.granted)
+				if w := queue.Front().Value.(*roomWaiter); q.take(a, w.hold, w.more()) {
+					q.dequeue(a, w)
+					close(w.granted)
 					granted = true
 				}
 			}
-			q.tidy(a)
+			q.closeIfUnused(a)
 		}
 	}
 }

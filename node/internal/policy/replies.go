@@ -41,7 +41,8 @@ func (r *Replies) Put(request [32]byte, body []byte, now time.Time) {
 		return
 	}
 	r.kept.Add(request, reply{body, now})
-	for r.bytes += len(body); r.bytes > MaxReplyBytes; {
+	r.bytes += len(body)
+	for r.bytes > MaxReplyBytes {
 		r.kept.RemoveOldest()
 	}
 }

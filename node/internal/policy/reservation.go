@@ -18,8 +18,8 @@ func ReservationOf(ctx context.Context) *Reservation {
 	return r
 }
 
-// Reserve returns an empty reservation. All local clients count as one owner,
-// which is no peer.
+// Reserve returns an empty reservation. All local clients together count as one
+// owner, whose name no peer can have.
 func (q *Quota) Reserve(hops int) *Reservation {
 	const local = ""
 	return &Reservation{q.Hold(local, Request, hops), q.Hold(local, Reply, hops)}

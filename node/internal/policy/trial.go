@@ -8,20 +8,21 @@ import (
 )
 
 const (
-	// trialRuns of the longest replies fit well within the default peer_bytes.
+	// trialRuns is how many handlers run at once during a trial. That many replies
+	// of the greatest length fit well within the default peer_bytes.
 	trialRuns = 10
 	// MaxTrial is how long a handler runs before its operation counts as slow.
 	MaxTrial = 250 * time.Millisecond
 )
 
-// Trial lets trialRuns of a new operation's requests in at once, because nothing
-// is known of their replies. It ends with the first long reply, after trialRuns
-// short ones, or when a handler has run for MaxTrial.
+// Trial is a new operation's slow start. Nothing is known yet of the length of its
+// replies, so only trialRuns of its handlers run at once. The trial ends with the
+// first long reply, after trialRuns short ones, or when a handler has run for MaxTrial.
 type Trial struct {
 	over atomic.Bool
 
 	made   sync.Once
-	places chan struct{} // holds a token for each request that is in
+	places chan struct{} // a semaphore, with a token for each request on trial
 	ended  chan struct{}
 }
 
@@ -58,7 +59,7 @@ func (t *Trial) Enter(ctx context.Context) (onTrial bool, _ error) {
 // Watch times a handler that is on trial. Call stop when it returns.
 func (t *Trial) Watch() (stop func()) { return countdown(MaxTrial, t.end) }
 
-// Leave makes way for another request.
+// Leave gives a request's place in the trial to another.
 func (t *Trial) Leave() { <-t.places }
 
 func (t *Trial) end() {

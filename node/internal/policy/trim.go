@@ -7,10 +7,11 @@ import (
 )
 
 const (
-	// burst is how much must have been held for its return to be worth a collection.
+	// burst is the least peak of held bytes after which a forced collection is worthwhile.
 	burst        = 12 << 20
 	trimInterval = 10 * time.Second
-	// trims is how often a burst is trimmed, because the ledger works on after it.
+	// trims is how many collections follow a burst. One is not enough, because the
+	// ledger goes on writing, and making garbage, after the replies have gone.
 	trims = 4
 )
 
@@ -18,10 +19,11 @@ const (
 // program collects its garbage only every two minutes, and gives the pages back
 // more slowly still. The quota's mutex guards it.
 type trimmer struct {
-	// peak is the most that was held since the last trim, and recent since the last look.
+	// peak is the most that was held since the last trim, and recent the most since
+	// the timer last fired.
 	peak, recent int
 	timer        *time.Timer // runs from the start of a burst until its trim
-	owed         int         // trims
+	owed         int         // how many trims are still to come
 	closed       bool
 }
 
@@ -39,7 +41,8 @@ func (q *Quota) trim() {
 	}
 }
 
-// trimIsDue reports whether a whole interval has lately passed at under half the peak.
+// trimIsDue reports whether to collect now, and sets the timer. Trims begin once the
+// quota has held less than half of its peak for a whole interval.
 func (q *Quota) trimIsDue() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
