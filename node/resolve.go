@@ -8,6 +8,7 @@ import (
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
+	"github.com/wilco-p2p/wilco/node/internal/receiver"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
@@ -99,25 +100,13 @@ func (r *Resolution) outcome() *dedup.Outcome {
 }
 
 func (n *Node) resolveInbound(ctx context.Context, ledger *dedup.Ledger, r *Resolution) (found bool, err error) {
+	key := dedup.Key{ID: r.ID}
 	if r.Caller != "" {
 		from, err := n.peers.Resolve(r.Caller)
 		if err != nil {
 			return false, unsuitable("%v", err)
 		}
-		return true, ledger.Resolve(ctx, dedup.Key{Caller: from.ID, ID: r.ID}, r.outcome())
+		key.Caller = from.ID
 	}
-	records, err := ledger.Unfinished(ctx)
-	var callers []string
-	for _, record := range records {
-		if record.ID == r.ID && record.State == dedup.Interrupted {
-			callers = append(callers, record.Caller)
-		}
-	}
-	switch {
-	case err != nil || len(callers) == 0:
-		return false, err
-	case len(callers) > 1:
-		return true, unsuitable("%d callers have an interrupted request %v; name one of %v", len(callers), r.ID, callers)
-	}
-	return true, ledger.Resolve(ctx, dedup.Key{Caller: callers[0], ID: r.ID}, r.outcome())
+	return receiver.Resolve(ctx, ledger, key, r.outcome())
 }

@@ -5,16 +5,16 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/wilco-p2p/wilco/protocol"
+	"github.com/wilco-p2p/wilco/node/internal/receiver"
 )
 
-// MetaProtocol is the metadata key with which a call names the protocol that it
-// expects of its operation, such as "mcp". An operation whose handler does not
-// come from Speaks refuses such a call without running.
-const MetaProtocol = "wilco.protocol"
+// MetaProtocol is the metadata key, "wilco.protocol", with which a call names the
+// protocol that it expects of its operation, such as "mcp". An operation whose
+// handler does not come from Speaks refuses such a call without running.
+const MetaProtocol = receiver.MetaProtocol
 
 // Speaks declares that h speaks the named protocol. It has to be the outermost
-// wrapper of the handler that is given to Handle.
+// wrapper of the handler that is given to Handle. Interceptors do not hide it.
 func Speaks(name string, h Handler) Handler { return speaker{name, h}.handle }
 
 type speaker struct {
@@ -33,12 +33,4 @@ func (s speaker) handle(ctx context.Context, req *Request) ([]byte, error) {
 // the values of one method share their code.
 func speaks(h Handler) bool {
 	return reflect.ValueOf(h).Pointer() == reflect.ValueOf(speaker{}.handle).Pointer()
-}
-
-// checkProtocol refuses a request that expects a protocol of an ordinary operation.
-func (op *operation) checkProtocol(meta protocol.Meta) *protocol.Fault {
-	if expected := meta[MetaProtocol]; expected != "" && !speaks(op.handler) {
-		return protocol.Faultf(ErrBadRequest, RanNo, "%q is an ordinary operation, and does not speak %.40q", op.Name, expected)
-	}
-	return nil
 }

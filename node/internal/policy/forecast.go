@@ -54,7 +54,7 @@ func (f *Forecast) Watch(h *Hold) (stop func()) {
 			f.set(min(f.Size(), h.Size()/4))
 			f.mu.Unlock()
 		}
-		h.Lapse()
+		h.DropExpected()
 	})
 }
 

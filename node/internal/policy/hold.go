@@ -126,9 +126,9 @@ func (h *Hold) growOrEnqueue(more func() int) (*roomWaiter, error) {
 	return w, nil
 }
 
-// Insist adds to the hold, ahead of any queue and beyond its share. It reports
+// GrowOutOfTurn adds to the hold, ahead of any queue and beyond its share. It reports
 // false if its owner or the node would then hold more than so many eighths of its limit.
-func (h *Hold) Insist(more, eighths int) bool {
+func (h *Hold) GrowOutOfTurn(more, eighths int) bool {
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -141,8 +141,8 @@ func (h *Hold) Insist(more, eighths int) bool {
 	return true
 }
 
-// Settle turns an Expected hold into a Reply of this size, whatever the limits.
-func (h *Hold) Settle(size int) {
+// SetReply turns an Expected hold into a Reply of this size, whatever the limits.
+func (h *Hold) SetReply(size int) {
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -154,8 +154,8 @@ func (h *Hold) Settle(size int) {
 	h.resize(size)
 }
 
-// Lapse empties an Expected hold. It does nothing once the hold is a Reply.
-func (h *Hold) Lapse() {
+// DropExpected empties an Expected hold. It does nothing once the hold is a Reply.
+func (h *Hold) DropExpected() {
 	h.quota.mu.Lock()
 	defer h.quota.mu.Unlock()
 	if h.kind == Expected {
