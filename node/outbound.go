@@ -1,83 +1,78 @@
 package node
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"sync"
-	"sync/atomic"
-	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
-	"github.com/wilco-p2p/wilco/node/internal/peers"
-	"github.com/wilco-p2p/wilco/node/internal/policy"
+	"github.com/wilco-p2p/wilco/node/internal/caller"
+	"github.com/wilco-p2p/wilco/node/internal/outbox"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
 // outbound is the node's caller and its outbox.
 type outbound struct {
-	groups  map[string]*group
-	routes  []Route
-	breaker *policy.BreakerRules // nil if off
-	budget  *policy.BudgetRules  // nil if off
-	replies policy.Replies
-
-	targets    targets
-	calls      calls
-	courier    courier
-	inquirers  inquirers
-	spareCalls sync.Pool // of *call
-	askers     atomic.Uint64
-	cancels    atomic.Int64 // being delivered
+	caller *caller.Caller
+	outbox *outbox.Dispatcher
 }
 
 // openOutbound holds nothing if it fails.
-func (n *Node) openOutbound() error {
-	n.targets.remotes, _ = lru.New[transport.PeerID, *remote](peers.Recent) // fails only for a size below 1
-	if err := n.initPolicies(); err != nil {
+func (n *Node) openOutbound() (err error) {
+	breaker, badBreaker := n.cfg.Breaker.rules()
+	budget, badBudget := n.cfg.RetryBudget.rules()
+	if err := cmp.Or(badBreaker, badBudget); err != nil {
 		return err
 	}
-	if err := n.courier.init(n); err != nil {
-		return errors.Join(err, n.courier.stop())
+	cfg := caller.Config{
+		Runtime: n.rt, Peers: n.peers, Pools: n.pools, Link: n.link, Listens: func() bool { return len(n.Addrs()) > 0 },
+		Groups: map[string]caller.Group{}, Breaker: breaker, Budget: budget, DefaultBreaker: n.cfg.Breaker == Breaker{},
 	}
-	return nil
+	for name, g := range n.cfg.Groups {
+		cfg.Groups[name] = caller.Group(g)
+	}
+	for _, r := range n.cfg.Routes {
+		cfg.Routes = append(cfg.Routes, caller.Route(r))
+	}
+	n.caller, err = caller.New(cfg)
+	if err != nil {
+		return err
+	}
+	n.outbox, err = outbox.NewDispatcher(outbox.Config{
+		Runtime: n.rt, Caller: n.caller, Home: n.home, CallOnly: n.cfg.CallOnly, MaxSends: n.cfg.Limits.Sends, MaxBytes: n.cfg.Limits.OutboxBytes,
+	})
+	return err
 }
 
-func (n *Node) startSends() { n.courier.start() }
+func (n *Node) startSends() { n.outbox.Start() }
 
-func (n *Node) stopSends() error { return n.courier.stop() }
+func (n *Node) stopSends() error { return n.outbox.Stop() }
 
 func (n *Node) callUnrouted(ctx context.Context, peer, op string, body []byte) ([]byte, *Error) {
-	return n.newCall(peer, op, body, nil).do(ctx)
+	return n.caller.CallUnrouted(ctx, peer, op, body)
 }
 
 // outboundSession is the caller's side of one link.
-type outboundSession = session
+type outboundSession = caller.Session
 
 func (n *Node) newOutboundSession(link *transport.Link) *outboundSession {
-	if r, ok := n.targets.remotes.Peek(link.Peer()); ok && !link.Hello().Ledger.IsZero() {
-		n.welcomeBack(r)
-	}
-	return newSession(n, link)
+	return n.caller.NewSession(link)
 }
 
-// flushForgets sends the FORGET that a closing node still owes over link.
-func (n *Node) flushForgets(link *transport.Link) { sessionOf(link).flush() }
+func (n *Node) flushForgets(link *transport.Link) { caller.FlushForgets(link) }
 
-func (n *Node) callsUnderWay() (list []RequestStatus) {
-	n.calls.each(func(c *call) {
-		list = append(list, RequestStatus{
-			ID: c.request.ID, Direction: Outbound, Peer: c.listing.peer, Op: c.request.Op, State: c.box.state(), Since: c.wallStart,
-		})
-	})
-	return list
-}
+func (n *Node) callsUnderWay() []RequestStatus { return n.caller.UnderWay() }
 
 func (n *Node) outboundStatus(s *Status) {
-	s.Breakers, s.Outbox = n.breakerStatus(time.Now()), OutboxStatus(n.courier.stats())
-	for _, name := range slices.Sorted(maps.Keys(n.groups)) {
-		s.Groups = append(s.Groups, GroupStatus{name, n.groups[name].status()})
+	s.Outbox = OutboxStatus(n.outbox.Stats())
+	for _, b := range n.caller.Breakers() {
+		s.Breakers = append(s.Breakers, BreakerStatus(b))
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.cfg.Groups)) {
+		g := GroupStatus{Name: name}
+		for _, m := range n.caller.Members(name) {
+			g.Members = append(g.Members, MemberStatus(m))
+		}
+		s.Groups = append(s.Groups, g)
 	}
 }

@@ -43,9 +43,9 @@ func (n *Node) AllRequests(ctx context.Context) iter.Seq2[RequestStatus, error] 
 		for last := false; err == nil && !last; {
 			failures := cursor.InFailures()
 			var page []RequestStatus
-			page, err = n.nextSends(ctx, &cursor)
+			page, err = n.outbox.Unfinished(ctx, &cursor, listPage)
 			last = cursor.Done()
-			if errors.Is(err, errNoOutbox) {
+			if errors.Is(err, outbox.ErrNoOutbox) {
 				failures, last, err = false, true, nil
 			}
 			// What is under way waits until the outbox has no more failures.
@@ -60,7 +60,7 @@ func (n *Node) AllRequests(ctx context.Context) iter.Seq2[RequestStatus, error] 
 			}
 		}
 		if err != nil {
-			yield(RequestStatus{}, localError(ctx, err))
+			yield(RequestStatus{}, outbox.LocalError(ctx, err))
 		}
 	}
 }

@@ -55,19 +55,16 @@ func (n *Node) Resolve(ctx context.Context, r Resolution) error {
 		})
 	}
 	if err == nil && !found {
-		err = n.withOutbox(ctx, false, func(store *outbox.Store) error {
-			_, err := store.Update(ctx, r.ID, r.applyToSend)
-			return err
-		})
+		err = n.outbox.Resolve(ctx, r.ID, string(r.Decision))
 	}
-	if errors.Is(err, errNoOutbox) || errors.Is(err, errNoSend) || errors.Is(err, dedup.ErrNotInterrupted) {
+	if errors.Is(err, outbox.ErrNoOutbox) || errors.Is(err, outbox.ErrNoSend) || errors.Is(err, dedup.ErrNotInterrupted) {
 		err = protocol.Faultf(ErrNotFound, RanUnknown, "%v is neither an interrupted request to this node nor a send from it", r.ID)
 		if r.Decision == ResolveDismiss {
 			err = protocol.Faultf(ErrNotFound, RanUnknown, "%v is not a send from this node, and only a send can be dismissed", r.ID)
 		}
 	}
 	if err != nil {
-		return localError(ctx, err)
+		return outbox.LocalError(ctx, err)
 	}
 	return nil
 }

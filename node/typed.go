@@ -79,29 +79,18 @@ func typedCall[Out any](ctx context.Context, n *Node, with codec, peer, op strin
 	if err != nil {
 		return none, &Error{Code: ErrBadRequest, Ran: RanNo, Message: err.Error(), Peer: peer, Op: op}
 	}
-	c := n.routedCall(peer, op, body, opts)
-	decode := func(reply []byte, into *Out) error {
+	_, failure := n.caller.CallDecoding(ctx, peer, op, body, opts, func(reply []byte, keep bool) error {
+		into := &out
+		if !keep {
+			into = new(Out)
+		}
 		if err := with.unmarshal(reply, into); err != nil {
 			return fmt.Errorf("the reply is not the %s that was expected: %w", with.name, err)
 		}
 		return nil
-	}
-	// Under a plan several replies may be checked, some at once, and another returned.
-	planned := c.plan != nil
-	c.decode = func(reply []byte) error {
-		if planned {
-			return decode(reply, new(Out))
-		}
-		return decode(reply, &out)
-	}
-	reply, failure := c.perform(ctx)
+	})
 	if failure != nil {
 		return none, failure
-	}
-	if planned {
-		if err := decode(reply, &out); err != nil { // a fallback's own
-			return none, &Error{Code: ErrInvalidReply, Ran: RanUnknown, Message: err.Error(), Peer: peer, Op: op, Partial: reply}
-		}
 	}
 	return out, nil
 }

@@ -1,6 +1,3 @@
-// Package outbox keeps a node's sends on disk: each one's request, what is known
-// of its attempts, and its result. It does not deliver them; package node does,
-// and is the way to use it.
 package outbox
 
 import (

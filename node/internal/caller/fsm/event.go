@@ -119,7 +119,7 @@ const (
 	Assess
 	// Charge the peer's retry budget for a retry after Fault.
 	Charge
-	// BackOff after Fault, while still listening: Delay, WakeOnLink, Paid.
+	// BackOff after Fault, while still listening: Delay, WakeOnLink, Paid, Ran.
 	BackOff
 	// StartCancel delivers a CANCEL, by way of a call of its own.
 	StartCancel
@@ -154,7 +154,9 @@ type Action struct {
 	// WakeOnLink ends the backoff as soon as the peer connects.
 	WakeOnLink bool
 	// Paid means that the budget was charged, and is owed a refund if no retry follows.
-	Paid           bool
-	Fault          *protocol.Fault
+	Paid  bool
+	Fault *protocol.Fault
+	// Ran is what could be said at the moment of Fault.
+	Ran            protocol.Ran
 	Delay, Timeout time.Duration
 }

@@ -79,10 +79,11 @@ func (m *Machine) onCharged(e *Event) Action {
 }
 
 func (m *Machine) backOff(paid bool) Action {
+	ran := m.Ran()
 	m.backingOff = true
 	m.keyFresh = false // Another process may use the key meanwhile.
 	return Action{
-		Do: BackOff, Fault: m.failure, Delay: m.delay, Paid: paid,
+		Do: BackOff, Fault: m.failure, Delay: m.delay, Paid: paid, Ran: ran,
 		WakeOnLink: m.failure.Code != protocol.Busy || m.delay > longWait,
 	}
 }

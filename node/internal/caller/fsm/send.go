@@ -40,7 +40,8 @@ func (m *Machine) onLinked(e *Event) Action {
 	if m.requesting() {
 		op, listed := hello.Op(m.op)
 		if m.role == Hedge && !op.Idempotent { // The call that it races may move here too.
-			return m.end(protocol.Faultf(protocol.Busy, protocol.RanNo, "the operation is not idempotent at this member, so it takes no hedge"))
+			m.end(protocol.Faultf(protocol.Busy, protocol.RanNo, "the operation is not idempotent at this member, so it takes no hedge"))
+			return Action{Do: End, Discard: rebound}
 		}
 		m.aim(e.Peer, op, listed)
 	}

@@ -1,14 +1,15 @@
-package node
+package caller
 
 import (
 	"context"
 	"sync/atomic"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// meter counts the answers in a mailbox against a local client's reservation.
+// meter counts the responses in a mailbox against a local client's reservation.
 //
 // A link's reader may not wait for room (spec S4). So it skips a body that has
 // none, as F4 allows, and the meter asks for it again with an ATTACH once it has.
@@ -17,7 +18,7 @@ import (
 // The mailbox's mutex guards it.
 type meter struct {
 	ctx  context.Context // the call's
-	node *Node
+	rt   *core.Runtime
 	hold *policy.Hold
 
 	// held is the part of hold that bodies take up, and credit the part that is
@@ -29,15 +30,15 @@ type meter struct {
 	result *protocol.Result
 }
 
-// meter makes the call's answers count against the reservation in ctx, if there is one.
-func (m *mailbox) meter(ctx context.Context, n *Node) {
+// meter makes the call's responses count against the reservation in ctx, if there is one.
+func (m *mailbox) meter(ctx context.Context, rt *core.Runtime) {
 	reserved := policy.ReservationOf(ctx)
 	if reserved == nil {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.metered = &meter{ctx: ctx, node: n, hold: &reserved.Reply}
+	m.metered = &meter{ctx: ctx, rt: rt, hold: &reserved.Reply}
 }
 
 // admit reports whether there is room for a body. If not, it will be sent again.
@@ -58,9 +59,9 @@ func (m *mailbox) admit(to asker, size int, result *protocol.Result) bool {
 		t.result = result
 	}
 	if !waiting {
-		m.visitors.Add(1)
-		if !t.node.rt.Go(func() { m.askAgain(t, to) }) {
-			m.visitors.Add(-1)
+		m.readers.Add(1)
+		if !t.rt.Go(func() { m.askAgain(t, to) }) {
+			m.readers.Add(-1)
 		}
 	}
 	return false
@@ -69,13 +70,13 @@ func (m *mailbox) admit(to asker, size int, result *protocol.Result) bool {
 // askAgain waits for room for what was skipped, and has the receiver resend it.
 // If the link has been lost meanwhile, the call asks by itself.
 func (m *mailbox) askAgain(t *meter, a asker) {
-	defer m.visitors.Add(-1)
+	defer m.readers.Add(-1)
 	ctx, stop := context.WithCancel(t.ctx)
 	defer stop()
-	defer context.AfterFunc(t.node.rt.Life, stop)()
+	defer context.AfterFunc(t.rt.Life, stop)()
 	var granted int
 	if t.hold.GrowBy(ctx, func() int {
-		granted = min(int(t.skipped.Load()), t.node.cfg.Limits.Body)
+		granted = min(int(t.skipped.Load()), t.rt.Limits.Body)
 		return granted
 	}) != nil {
 		return

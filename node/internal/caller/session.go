@@ -1,46 +1,44 @@
-package node
+package caller
 
 import (
 	"sync"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/caller/fsm"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
 const (
-	// patrolInterval is how often a session with calls in flight looks for
+	// sweepInterval is how often a session with calls in flight looks for
 	// overdue attempts and sends FORGET. One timer serves them all.
-	patrolInterval = 200 * time.Millisecond
-	// forgetBatch is how many IDs are worth a FORGET before the next patrol.
+	sweepInterval = 200 * time.Millisecond
+	// forgetBatch is how many IDs are worth a FORGET before the next sweep.
 	forgetBatch = 256
 )
 
-// session is the caller's side of one link. It hands answers to the calls that wait for them.
-type session struct {
-	node *Node
+// Session is the caller's side of one link. It hands responses to the calls that wait for them.
+type Session struct {
 	link *transport.Link
-	peer string
 
 	mu      sync.Mutex
 	waiting map[asker]*mailbox
 	forget  protocol.Forget
-	patrol  *time.Timer // runs, and holds the link, while it is not nil
+	sweep   *time.Timer // runs, and holds the link, while it is not nil
 	closed  error
 }
 
-// asker is one party that follows a request over a link.
-type asker struct {
-	id     ID
-	number uint64
-}
-
-func newSession(n *Node, link *transport.Link) *session {
-	return &session{node: n, link: link, peer: link.Peer().String()}
+// NewSession returns the session of a link that has just opened. The link's
+// transport.Receiver must embed it.
+func (cr *Caller) NewSession(link *transport.Link) *Session {
+	if r, ok := cr.targets.remotes.Peek(link.Peer()); ok && !link.Hello().Ledger.IsZero() {
+		cr.reconnected(r)
+	}
+	return &Session{link: link}
 }
 
 // Receive takes an ACCEPTED, CHUNK or RESULT.
-func (s *session) Receive(f protocol.Frame, body *transport.Body) {
+func (s *Session) Receive(f protocol.Frame, body *transport.Body) {
 	var m *mailbox
 	var err error
 	switch f := f.(type) {
@@ -58,7 +56,7 @@ func (s *session) Receive(f protocol.Frame, body *transport.Body) {
 		}
 	}
 	if m != nil {
-		m.visitors.Add(-1)
+		m.readers.Add(-1)
 	}
 	if err != nil {
 		s.link.Close(err)
@@ -66,66 +64,58 @@ func (s *session) Receive(f protocol.Frame, body *transport.Body) {
 }
 
 // Closed tells the waiting calls that the link is lost.
-func (s *session) Closed(err error) {
+func (s *Session) Closed(err error) {
 	s.mu.Lock()
 	s.closed = err
 	for _, m := range s.waiting {
 		m.onLost(err)
 	}
 	s.waiting = nil
-	if s.patrol != nil {
-		s.patrol.Stop()
+	if s.sweep != nil {
+		s.sweep.Stop()
 	}
 	s.mu.Unlock()
 }
 
-// visit finds a's mailbox, if it is waiting, and counts the reader as a visitor.
-func (s *session) visit(a asker) *mailbox {
+// visit finds a's mailbox, if it is waiting, and counts one more reader in it.
+func (s *Session) visit(a asker) *mailbox {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m := s.waiting[a]
 	if m != nil {
-		m.visitors.Add(1)
+		m.readers.Add(1)
 	}
 	return m
 }
 
-// join routes a's answers to m, unless the link has closed.
-func (s *session) join(a asker, m *mailbox) error {
+// join routes a's responses to m, unless the link has closed.
+func (s *Session) join(a asker, m *mailbox) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed != nil {
 		return s.closed
 	}
-	if s.patrol == nil {
+	if s.sweep == nil {
 		s.link.Hold()
 		s.waiting = make(map[asker]*mailbox)
-		s.patrol = time.AfterFunc(patrolInterval, s.makeRound)
+		s.sweep = time.AfterFunc(sweepInterval, s.sweepOnce)
 	}
 	s.waiting[a] = m
 	m.listenTo(s)
 	return nil
 }
 
-// farewell is what the receiver is told when a call leaves.
-type farewell int
-
-const (
-	sayNothing farewell = iota
-	sayDrop
-	sayBury
-)
-
-func (s *session) leave(a asker, say farewell) {
+// leave undoes join, and adds the request to the next FORGET if forget says so.
+func (s *Session) leave(a asker, forget fsm.Forget) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.waiting, a)
-	switch say {
-	case sayDrop:
+	switch forget {
+	case fsm.Drop:
 		s.forget.Drop = s.forget.Drop.Append(a.id)
-	case sayBury:
+	case fsm.Bury:
 		s.forget.Bury = s.forget.Bury.Append(a.id)
-	case sayNothing:
+	case fsm.Keep:
 	}
 	if s.forget.Drop.Len()+s.forget.Bury.Len() >= forgetBatch {
 		s.sendForget()
@@ -133,21 +123,22 @@ func (s *session) leave(a asker, say farewell) {
 }
 
 // sendForget needs s.mu.
-func (s *session) sendForget() {
+func (s *Session) sendForget() {
 	if len(s.forget.Drop)+len(s.forget.Bury) > 0 {
 		s.link.Post(&s.forget)
 		s.forget.Drop, s.forget.Bury = s.forget.Drop[:0], s.forget.Bury[:0]
 	}
 }
 
-// flush sends the FORGET that a closing node still owes.
-func (s *session) flush() {
+// FlushForgets sends the FORGET that a closing node still owes over link.
+func FlushForgets(link *transport.Link) {
+	s := sessionOf(link)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sendForget()
 }
 
-func (s *session) makeRound() {
+func (s *Session) sweepOnce() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed != nil {
@@ -156,7 +147,7 @@ func (s *session) makeRound() {
 	s.sendForget()
 	if len(s.waiting) == 0 {
 		// Dropping the map gives back the memory of a burst.
-		s.waiting, s.forget, s.patrol = nil, protocol.Forget{}, nil
+		s.waiting, s.forget, s.sweep = nil, protocol.Forget{}, nil
 		s.link.Release()
 		return
 	}
@@ -167,12 +158,12 @@ func (s *session) makeRound() {
 			m.onSuperseded()
 		}
 	}
-	s.patrol.Reset(patrolInterval)
+	s.sweep.Reset(sweepInterval)
 }
 
 // Outbound lets a call find the session of a link, whose transport.Receiver embeds it.
-func (s *session) Outbound() *session { return s }
+func (s *Session) Outbound() *Session { return s }
 
-func sessionOf(link *transport.Link) *session {
-	return link.Receiver().(interface{ Outbound() *session }).Outbound()
+func sessionOf(link *transport.Link) *Session {
+	return link.Receiver().(interface{ Outbound() *Session }).Outbound()
 }

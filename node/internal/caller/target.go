@@ -1,4 +1,4 @@
-package node
+package caller
 
 import (
 	"sync"
@@ -19,11 +19,11 @@ type targets struct {
 // targetCache is good for one version of the directory of peers.
 type targetCache struct {
 	version uint64
-	*lru.Cache[string, *target]
+	*lru.Cache[string, *Target]
 }
 
-// target is a peer as a caller named it.
-type target struct {
+// Target is a peer as a caller named it.
+type Target struct {
 	peers.Target
 	*remote
 }
@@ -31,7 +31,7 @@ type target struct {
 // remote is what the calls to one peer share.
 type remote struct {
 	id string
-	guard
+	breakers
 
 	mu     sync.Mutex
 	linked signal
@@ -50,22 +50,23 @@ func (r *remote) cameBack() {
 	r.linked.fire()
 }
 
-func (n *Node) resolve(peer string) (*target, error) {
-	version, cache := n.peers.Version(), n.targets.cache.Load()
+// Resolve reads a name, an address or a peer ID.
+func (cr *Caller) Resolve(peer string) (*Target, error) {
+	version, cache := cr.peers.Version(), cr.targets.cache.Load()
 	if cache == nil || cache.version != version {
 		cache = &targetCache{version: version}
-		cache.Cache, _ = lru.New[string, *target](peers.Recent) // fails only for a size below 1
-		n.targets.cache.Store(cache)
+		cache.Cache, _ = lru.New[string, *Target](peers.Recent) // fails only for a size below 1
+		cr.targets.cache.Store(cache)
 	}
 	if t, ok := cache.Peek(peer); ok {
 		return t, nil
 	}
-	found, err := n.peers.Resolve(peer)
+	found, err := cr.peers.Resolve(peer)
 	if err != nil {
 		return nil, err
 	}
-	t := &target{found, &remote{id: found.ID}}
-	if known, ok, _ := n.targets.remotes.PeekOrAdd(found.Peer, t.remote); ok {
+	t := &Target{found, &remote{id: found.ID}}
+	if known, ok, _ := cr.targets.remotes.PeekOrAdd(found.Peer, t.remote); ok {
 		t.remote = known
 	}
 	cache.Add(peer, t)
@@ -74,11 +75,28 @@ func (n *Node) resolve(peer string) (*target, error) {
 
 // samePeer reports whether a and b are one peer, and not two names of it, which are a
 // way to give it two routes.
-func (n *Node) samePeer(a, b string) bool {
-	first, err := n.resolve(a)
+func (cr *Caller) samePeer(a, b string) bool {
+	first, err := cr.Resolve(a)
 	if err != nil {
 		return false
 	}
-	second, err := n.resolve(b)
-	return err == nil && first.id == second.id && (first.Name == "" || second.Name == "" || first.Name == second.Name)
+	second, err := cr.Resolve(b)
+	return err == nil && first.ID == second.ID && (first.Name == "" || second.Name == "" || first.Name == second.Name)
+}
+
+// signal wakes all who wait for the next time that something happens. Its owner locks it.
+type signal struct{ fired chan struct{} }
+
+func (s *signal) next() <-chan struct{} {
+	if s.fired == nil {
+		s.fired = make(chan struct{})
+	}
+	return s.fired
+}
+
+func (s *signal) fire() {
+	if s.fired != nil {
+		close(s.fired)
+		s.fired = nil
+	}
 }

@@ -1,35 +1,37 @@
-package node
+package caller
 
 import (
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/caller/fsm"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
-// mailbox is where a link's readers leave a call's answers. They never wait for
+// mailbox is where a link's readers leave a call's responses. They never wait for
 // the call, so a slow application stalls only itself.
 type mailbox struct {
 	wake chan struct{} // holds one signal
 	// room is the most that unread chunks may cost.
 	room int
-	// visitors counts the readers that have found this mailbox, and not yet left it.
-	visitors atomic.Int32
+	// readers counts the link's readers that have found this mailbox, and not yet left it.
+	readers atomic.Int32
 	// told is the latest ACCEPTED. Unlike a chunk, it shows that the run is not over.
 	told atomic.Pointer[protocol.Accepted]
 
-	mu      sync.Mutex
-	from    *session
-	news    news
-	due     time.Time // when the question is overdue; zero once anything answers it
-	chunks  reorder
-	metered *meter // nil unless the call is a local client's
+	mu       sync.Mutex
+	from     *Session
+	arrivals arrivals
+	due      time.Time // when the attempt times out; zero once anything answers it
+	chunks   reorder
+	metered  *meter // nil unless the call is a local client's
 }
 
-// news is what has happened since the call last looked.
-type news struct {
+// arrivals are what has come since the call last looked.
+type arrivals struct {
 	accepted, running bool
 	chunks            [][]byte
 	run               uint32
@@ -43,18 +45,10 @@ type news struct {
 	superseded bool
 }
 
-// reorder puts a run's chunks in order, and drops repeats (spec S2).
-type reorder struct {
-	run    uint32
-	next   uint64
-	early  map[uint64][]byte
-	unread int
-}
-
-// update changes the news under the lock, and wakes the call.
-func (m *mailbox) update(change func(*news)) {
+// update changes the arrivals under the lock, and wakes the call.
+func (m *mailbox) update(change func(*arrivals)) {
 	m.mu.Lock()
-	change(&m.news)
+	change(&m.arrivals)
 	m.due = time.Time{}
 	m.mu.Unlock()
 	m.ring()
@@ -67,32 +61,32 @@ func (m *mailbox) ring() {
 	}
 }
 
-func (m *mailbox) onLost(err error) { m.update(func(n *news) { n.lost = err }) }
+func (m *mailbox) onLost(err error) { m.update(func(n *arrivals) { n.lost = err }) }
 
 func (m *mailbox) onAccepted(f *protocol.Accepted) {
 	m.told.Store(f)
-	m.update(func(n *news) { n.accepted, n.running = true, n.running || f.Running })
+	m.update(func(n *arrivals) { n.accepted, n.running = true, n.running || f.Running })
 }
 
-func (m *mailbox) state() State {
+func (m *mailbox) state() core.State {
 	if f := m.told.Load(); f != nil && f.Running {
-		return StateRunning
+		return core.StateRunning
 	}
-	return StateQueued
+	return core.StateQueued
 }
 
 // read takes in a body, which may be slow, or reports that it was skipped for
-// lack of room. Either way its header has answered the question.
+// lack of room. Either way its header has answered the attempt.
 func (m *mailbox) read(to asker, body *transport.Body, cost int, result *protocol.Result) (b []byte, ok bool, err error) {
 	ok = m.admit(to, cost, result)
 	if !ok || body.Len() > protocol.MaxControlBody {
-		m.update(func(n *news) { n.accepted, n.running = true, true })
+		m.update(func(n *arrivals) { n.accepted, n.running = true, true })
 	}
 	if !ok {
 		return nil, false, nil
 	}
 	if b, err = body.Read(); err != nil {
-		m.update(func(*news) { m.metered.refund(cost) })
+		m.update(func(*arrivals) { m.metered.refund(cost) })
 	}
 	return b, err == nil, err
 }
@@ -102,7 +96,7 @@ func (m *mailbox) onResult(f *protocol.Result, body *transport.Body) error {
 	if !ok {
 		return err
 	}
-	m.update(func(n *news) {
+	m.update(func(n *arrivals) {
 		if n.result == nil || supersedes(f, n.result) {
 			n.result, n.body = m.metered.original(f), b
 		} else {
@@ -112,15 +106,13 @@ func (m *mailbox) onResult(f *protocol.Result, body *transport.Body) error {
 	return nil
 }
 
-// supersedes reports whether r says more than old. Questions are answered in any
+// supersedes reports whether r says more than old. Frames are answered in any
 // order, and the call waits for the answer to its latest, which may be an ATTACH.
 func supersedes(r, old *protocol.Result) bool {
-	return refusal(old) && (!refusal(r) || r.Attempt == 0 || old.Attempt != 0 && r.Attempt > old.Attempt)
+	return fsm.IsRefusal(old) && (!fsm.IsRefusal(r) || r.Attempt == 0 || old.Attempt != 0 && r.Attempt > old.Attempt)
 }
 
-func refusal(r *protocol.Result) bool { return r.Fault != nil && r.Fault.Refusal() }
-
-func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body) error {
+func (m *mailbox) onChunk(from *Session, f *protocol.Chunk, body *transport.Body) error {
 	cost := body.Len() + (len(f.Cuts)+1)*protocol.ChunkCost(nil)
 	b, ok, err := m.read(asker{f.ID, f.Asker}, body, cost, nil)
 	if !ok {
@@ -130,7 +122,7 @@ func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body
 	if err != nil {
 		return err
 	}
-	m.update(func(n *news) {
+	m.update(func(n *arrivals) {
 		n.accepted, n.running = true, true
 		c, before := &m.chunks, m.chunks.unread
 		switch {
@@ -138,9 +130,9 @@ func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body
 			// The call has asked for this chunk on another link. Were it read now,
 			// its ACK could overtake that ATTACH.
 		case c.run != 0 && c.run != f.Run:
-			n.broken = errRestarted
+			n.broken = fsm.ErrRunLost
 		case c.unread > m.room:
-			n.broken = protocol.Faultf(ErrGone, RanYes, "this reader fell more than %d bytes behind the stream", m.room)
+			n.broken = protocol.Faultf(protocol.Gone, protocol.RanYes, "this reader fell more than %d bytes behind the stream", m.room)
 		default:
 			c.run = f.Run
 			n.chunks = c.add(n.chunks, f.Seq, chunks)
@@ -150,39 +142,13 @@ func (m *mailbox) onChunk(from *session, f *protocol.Chunk, body *transport.Body
 	return nil
 }
 
-var errRestarted = protocol.Faultf(ErrInterrupted, RanYes, "the run that was streaming this reply is lost")
-
-// add appends to ready whatever chunks, numbered from seq, make contiguous.
-func (c *reorder) add(ready [][]byte, seq uint64, chunks [][]byte) [][]byte {
-	for _, chunk := range chunks {
-		switch {
-		case seq < c.next || c.early[seq] != nil:
-		case seq == c.next:
-			ready, c.next = append(ready, chunk), c.next+1
-			c.unread += protocol.ChunkCost(chunk)
-		default:
-			if c.early == nil {
-				c.early = make(map[uint64][]byte)
-			}
-			c.early[seq] = chunk
-			c.unread += protocol.ChunkCost(chunk)
-		}
-		seq++
-		for ; len(c.early) > 0 && c.early[c.next] != nil; c.next++ {
-			ready = append(ready, c.early[c.next])
-			delete(c.early, c.next)
-		}
-	}
-	return ready
-}
-
 // take empties the mailbox. read is the cost of the chunks read since last time.
-func (m *mailbox) take(read int) news {
+func (m *mailbox) take(read int) arrivals {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	n := m.news
+	n := m.arrivals
 	n.run = m.chunks.run
-	m.news = news{}
+	m.arrivals = arrivals{}
 	m.chunks.unread -= read
 	return n
 }
@@ -198,29 +164,29 @@ func (m *mailbox) position() (run uint32, next uint64) {
 func (m *mailbox) dropChunks() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.chunks, m.news.chunks, m.news.broken = reorder{}, nil, nil
+	m.chunks, m.arrivals.chunks, m.arrivals.broken = reorder{}, nil, nil
 	if t := m.metered; t != nil {
 		t.refund(t.held)
 	}
 }
 
-// expect starts the attempt timeout, and discards what concerned the last question.
+// expect starts the attempt timeout, and discards what concerned the last attempt.
 func (m *mailbox) expect(due time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.due, m.news.overdue = due, false
+	m.due, m.arrivals.overdue = due, false
 }
 
-// postpone moves the attempt timeout of a question that is still unanswered.
+// postpone moves the attempt timeout of a frame that is still unanswered.
 func (m *mailbox) postpone(due time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.due.IsZero() {
-		m.due, m.news.overdue = due, false
+		m.due, m.arrivals.overdue = due, false
 	}
 }
 
-func (m *mailbox) listenTo(s *session) {
+func (m *mailbox) listenTo(s *Session) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.from = s
@@ -229,7 +195,7 @@ func (m *mailbox) listenTo(s *session) {
 func (m *mailbox) onSuperseded() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.news.superseded = true
+	m.arrivals.superseded = true
 	m.ring()
 }
 
@@ -237,7 +203,7 @@ func (m *mailbox) onSuperseded() {
 func (m *mailbox) moved() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.news.lost, m.news.superseded = nil, false
+	m.arrivals.lost, m.arrivals.superseded = nil, false
 }
 
 // checkDue keeps telling the call that it is overdue, until it is answered.
@@ -245,7 +211,7 @@ func (m *mailbox) checkDue(now time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.due.IsZero() && now.After(m.due) {
-		m.news.overdue = true
+		m.arrivals.overdue = true
 		m.ring()
 	}
 }
