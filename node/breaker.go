@@ -2,7 +2,6 @@ package node
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node/internal/caller"
@@ -34,26 +33,23 @@ type Breaker struct {
 }
 
 // rules are nil for a breaker that is off.
-func (b Breaker) rules() (*policy.BreakerRules, error) {
-	switch {
-	case min(b.Failures, b.Calls) < 0 || min(b.Window, b.Cooldown) < 0 || !(b.Ratio >= 0 && b.Ratio <= 1):
-		return nil, fmt.Errorf("a breaker's ratio is from 0 to 1, and nothing in it is negative: %+v", b)
-	case b.Off:
-		return nil, nil
+func (b Breaker) rules() *policy.BreakerRules {
+	if b.Off {
+		return nil
 	}
 	return &policy.BreakerRules{
 		Failures: cmp.Or(b.Failures, 5), Ratio: cmp.Or(b.Ratio, 0.3), Calls: cmp.Or(b.Calls, 10),
 		Window: cmp.Or(b.Window, time.Minute), Cooldown: cmp.Or(b.Cooldown, 30*time.Second),
-	}, nil
+	}
 }
 
 // WithBreaker replaces Config.Breaker for the call's operation. If b is Off the
 // call passes both breakers, and counts in neither.
 func WithBreaker(b Breaker) CallOption {
-	rules, err := b.rules()
-	if err != nil {
+	if err := checkBreaker(b); err != nil {
 		return func(o *caller.Options) { o.EditPlan().Mistake = err }
 	}
+	rules := b.rules()
 	return func(o *caller.Options) { o.Breaker = rules }
 }
 
@@ -69,12 +65,9 @@ type RetryBudget struct {
 }
 
 // rules are nil for a budget that is off.
-func (b RetryBudget) rules() (*policy.BudgetRules, error) {
-	switch {
-	case b.Burst < 0 || !(b.Ratio >= 0 && b.PerSecond >= 0):
-		return nil, fmt.Errorf("nothing in a retry budget is negative: %+v", b)
-	case b.Off:
-		return nil, nil
+func (b RetryBudget) rules() *policy.BudgetRules {
+	if b.Off {
+		return nil
 	}
-	return &policy.BudgetRules{Burst: cmp.Or(b.Burst, 50), Ratio: cmp.Or(b.Ratio, 0.2), PerSecond: cmp.Or(b.PerSecond, 2)}, nil
+	return &policy.BudgetRules{Burst: cmp.Or(b.Burst, 50), Ratio: cmp.Or(b.Ratio, 0.2), PerSecond: cmp.Or(b.PerSecond, 2)}
 }

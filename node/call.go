@@ -5,6 +5,7 @@ import (
 	"iter"
 )
 
+
 // Call runs op on peer and returns its reply, which may be at most Limits.Body
 // long. It retries for as long as that is safe, and its error is always an *Error.
 //

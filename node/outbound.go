@@ -1,13 +1,14 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
 
 	"github.com/wilco-p2p/wilco/node/internal/caller"
+	"github.com/wilco-p2p/wilco/node/internal/caller/fsm"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
+	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
 
@@ -19,14 +20,10 @@ type outbound struct {
 
 // openOutbound holds nothing if it fails.
 func (n *Node) openOutbound() (err error) {
-	breaker, badBreaker := n.cfg.Breaker.rules()
-	budget, badBudget := n.cfg.RetryBudget.rules()
-	if err := cmp.Or(badBreaker, badBudget); err != nil {
-		return err
-	}
 	cfg := caller.Config{
 		Runtime: n.rt, Peers: n.peers, Pools: n.pools, Link: n.link, Listens: func() bool { return len(n.Addrs()) > 0 },
-		Groups: map[string]caller.Group{}, Breaker: breaker, Budget: budget, DefaultBreaker: n.cfg.Breaker == Breaker{},
+		Groups:  map[string]caller.Group{},
+		Breaker: n.cfg.Breaker.rules(), Budget: n.cfg.RetryBudget.rules(), DefaultBreaker: n.cfg.Breaker == Breaker{},
 	}
 	for name, g := range n.cfg.Groups {
 		cfg.Groups[name] = caller.Group(g)
@@ -76,3 +73,8 @@ func (n *Node) outboundStatus(s *Status) {
 		s.Groups = append(s.Groups, g)
 	}
 }
+
+// The receiver shares these with the caller.
+const ackCaughtUp = protocol.AckCaughtUp
+
+var errRestarted = fsm.ErrRunLost

@@ -7,6 +7,7 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/caller"
 )
 
+
 // SendTimeout gives a Send its deadline, of up to 30 days from now. The default is 24 hours.
 func SendTimeout(d time.Duration) CallOption { return func(o *caller.Options) { o.SendTimeout = d } }
 

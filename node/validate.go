@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/wilco-p2p/wilco/node/internal/caller"
 	"github.com/wilco-p2p/wilco/node/internal/peers"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/node/internal/sorted"
@@ -209,14 +210,14 @@ func (v *validator) option(path at, peer string, opt CallOption) {
 		v.check(path, errors.New("it is nil"))
 		return
 	}
-	o := callOptions{plan: new(plan)}
+	o := caller.Options{Plan: new(caller.Plan)}
 	opt(&o)
-	v.require(!o.keyed && !o.stepped && o.info == nil && o.degraded == nil, path, "the options Key, Step, Report and AcceptDegraded belong to one call")
-	v.check(path, o.plan.mistake)
-	_, poolExists := v.Pools[o.plan.pool]
-	v.require(o.plan.pool == "" || poolExists, path, "there is no pool %q", o.plan.pool)
-	v.require(o.plan.hedge == 0 || peer == "" || v.members[peer] != nil, path, "hedging needs a group, and %q is one peer", peer)
-	for i, f := range o.plan.fallbacks {
-		v.callee(path.then(i), f.peer, f.op)
+	v.require(!o.Keyed && !o.Stepped && o.Info == nil && o.Degraded == nil, path, "the options Key, Step, Report and AcceptDegraded belong to one call")
+	v.check(path, o.Plan.Mistake)
+	_, poolExists := v.Pools[o.Plan.Pool]
+	v.require(o.Plan.Pool == "" || poolExists, path, "there is no pool %q", o.Plan.Pool)
+	v.require(o.Plan.Hedge == 0 || peer == "" || v.members[peer] != nil, path, "hedging needs a group, and %q is one peer", peer)
+	for i, f := range o.Plan.Fallbacks {
+		v.callee(path.then(i), f.Peer, f.Op)
 	}
 }

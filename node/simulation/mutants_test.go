@@ -37,7 +37,7 @@ var mutants = []mutant{
 	},
 	{
 		name: "the ledger ID is not checked", breaks: "second start",
-		dir: "node", function: "tally.address", code: "t.ledger = ledger",
+		dir: "node/internal/caller/fsm", function: "Attempts.bind", code: "a.ledger = ledger",
 	},
 	{
 		name: "a CANCEL leaves no tombstone", breaks: "wrong ran",
@@ -50,20 +50,22 @@ var mutants = []mutant{
 	},
 	{
 		name: "a send leaves before the outbox says so", breaks: "wrong ran", with: "crashes",
-		dir: "node", function: "flight.depart", code: "f.entry.Progress = c.tally.stored(); f.entry.Open = true",
+		dir: "node/internal/outbox", function: "delivery.beforeRequest",
+		code: "f.entry.Progress = progressOf(c.Attempts().Summary()); f.entry.Open = true",
 	},
 	{
 		name: "a call is never sent", breaks: "needless failure",
-		dir: "node", function: "call.ask",
-		code: `if c.depart == nil { return protocol.Faultf(ErrUnreachable, RanNo, "never sent") }`,
+		dir: "node/internal/caller", function: "driver.prepare",
+		code: `if d.turn == nil && d.BeforeRequest == nil { return failed(protocol.Faultf(protocol.Unreachable, protocol.RanNo, "never sent")) }`,
 	},
 	{
 		name: "a call is never retried after a lost link", breaks: "needless failure",
-		dir: "node", function: "call.hearSetback", code: "c.hopeless = c.hopeless || n.lost != nil && c.depart == nil",
+		dir: "node/internal/caller/fsm", function: "Machine.checkLink",
+		code: "if e.Lost != nil && !m.step && m.role != Delivery { m.end(e.Lost); return Action{Do: End, Leave: true} }",
 	},
 	{
 		name: "a call waits out its deadline after a lost link", breaks: "needless failure",
-		dir: "node", function: "call.hearSetback", code: "if c.depart == nil && c.purpose == toRun { return nil }",
+		dir: "node/internal/caller/fsm", function: "Machine.checkLink", code: "if !m.step && m.Policed() { return Action{Do: Wait} }",
 	},
 	{
 		name: "a claim does not wait for its sync to end", breaks: "second start", with: "crashes",
@@ -75,31 +77,31 @@ var mutants = []mutant{
 	},
 	{
 		name: "idempotence is the first member's", breaks: "second start", with: "mixed",
-		dir: "node", function: "tally.aim", code: "op.Idempotent = op.Idempotent || t.idempotent",
+		dir: "node/internal/caller/fsm", function: "Attempts.aim", code: "op.Idempotent = op.Idempotent || a.idempotent",
 	},
 	{
 		name: "a key moves between members that share no ledger", breaks: "second start", with: "group",
-		dir: "node", function: "call.mayAsk", code: "return true",
+		dir: "node/internal/caller", function: "Call.mayAsk", code: "return true",
 	},
 	{
 		name: "steps are not recorded", breaks: "second start", with: "shared,steps",
-		dir: "node", function: "step.lookUp", code: "s.ledger = nil",
+		dir: "node/internal/caller", function: "step.lookUp", code: "s.ledger = nil",
 	},
 	{
 		name: "a step's result is not recorded", breaks: "needless failure", with: "shared,steps",
-		dir: "node", function: "step.finish", code: "return",
+		dir: "node/internal/caller", function: "step.finish", code: "return",
 	},
 	{
 		name: "a request does not say that it has moved", breaks: "second start", with: "group,steps",
-		dir: "node", function: "tally.elsewhere", code: "return false",
+		dir: "node/internal/caller/fsm", function: "Attempts.moved", code: "return false",
 	},
 	{
 		name: "a hedge does not say that it has a twin", breaks: "second start", with: "hedges,steps",
-		dir: "node", function: "call.do", code: "c.request.Elsewhere = false",
+		dir: "node/internal/caller/fsm", function: "New", code: "c.Elsewhere = false",
 	},
 	{
 		name: "a step's name may be used again", breaks: "repeated step", with: "steps",
-		dir: "node", function: "step.close", code: "succeeded = false",
+		dir: "node/internal/caller", function: "step.close", code: "succeeded = false",
 	},
 }
 

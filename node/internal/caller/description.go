@@ -88,13 +88,14 @@ func (cr *Caller) NewCall(d *Description, opts ...Option) *Call {
 	}
 	r := &c.Request
 	if c.To == nil && r.Kind != protocol.KindSend { // A send is bound to one peer.
-		c.group = cr.groups[c.Peer]
+		c.group = cr.groupNamed(c.Peer)
 	}
 	if r.TraceParent != "" {
 		c.lineage.Span = core.SpanFrom(r.TraceParent, r.TraceState)
 	}
 	c.Breaker = cr.breaker
 	c.applyOptions(opts)
+	c.mergeExtraMeta()
 	if !c.Plan.needsWholeReply() {
 		c.reader.yield = c.yield
 	}

@@ -3,10 +3,12 @@ package caller
 import (
 	"crypto/sha256"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node/internal/core"
+	"github.com/wilco-p2p/wilco/node/internal/peers"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -48,7 +50,25 @@ type member struct {
 func (m *member) linked() bool { return m.link != nil && m.link.Err() == nil }
 
 // IsGroup reports whether name is that of a group.
-func (cr *Caller) IsGroup(name string) bool { return cr.groups[name] != nil }
+func (cr *Caller) IsGroup(name string) bool { return cr.groupNamed(name) != nil }
+
+// groupNamed finds a group by its name as someone typed it, unless that is a peer's.
+// It allocates nothing for an address or a peer ID, as peers.Lookup alone would.
+func (cr *Caller) groupNamed(typed string) *group {
+	if g := cr.groups[typed]; g != nil {
+		return g
+	}
+	for name := range cr.groups {
+		if !strings.EqualFold(name, strings.TrimSpace(typed)) {
+			continue
+		}
+		found, ok := peers.Lookup(cr.groups, typed)
+		if _, err := cr.Resolve(typed); ok && err != nil {
+			return cr.groups[found]
+		}
+	}
+	return nil
+}
 
 func (cr *Caller) newGroup(cfg Group) (*group, error) {
 	g := &group{caller: cr, shared: cfg.SharedLedger}

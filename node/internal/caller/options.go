@@ -3,6 +3,7 @@ package caller
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,7 +24,8 @@ type Options struct {
 	SendTimeout    time.Duration
 	OpenEnded      time.Duration
 	Meta           protocol.Meta
-	OwnMeta        bool // Meta is the call's, and not a route's
+	OwnMeta        bool          // Meta is the call's, and not a route's
+	ExtraMeta      protocol.Meta // is merged over Meta, whoever set that
 	Info           *Info
 	Progress       func(core.Event)
 	Degraded       *core.Degraded
@@ -63,9 +65,19 @@ func (o *Options) EditPlan() *Plan {
 	return o.Plan
 }
 
-func (o *Options) apply(opts []Option) {
+// Apply applies opts in order.
+func (o *Options) Apply(opts []Option) {
 	for _, opt := range opts {
 		opt(o)
+	}
+}
+
+func (o *Options) mergeExtraMeta() {
+	if len(o.ExtraMeta) > 0 {
+		merged := protocol.Meta{}
+		maps.Copy(merged, o.Meta)
+		maps.Copy(merged, o.ExtraMeta)
+		o.Meta = merged
 	}
 }
 

@@ -32,7 +32,7 @@ type Answer struct {
 // QueryPeer asks a peer or a group about a call that this process need not have
 // made. It never says FORGET: the result is not its own.
 func (cr *Caller) QueryPeer(ctx context.Context, q Query, p fsm.Purpose) Answer {
-	if g := cr.groups[q.Peer]; g != nil {
+	if g := cr.groupNamed(q.Peer); g != nil {
 		return cr.queryGroup(ctx, g, q, p)
 	}
 	f := cr.ask(ctx, &q, p)

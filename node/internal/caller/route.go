@@ -19,8 +19,9 @@ func (cr *Caller) takes(r *Route, peer, op string) bool {
 		return false
 	case r.Peer == "" || r.Peer == peer:
 		return true
-	case cr.groups[peer] != nil || cr.groups[r.Peer] != nil:
-		return false
+	}
+	if called, routed := cr.groupNamed(peer), cr.groupNamed(r.Peer); called != nil || routed != nil {
+		return called == routed
 	}
 	return cr.samePeer(peer, r.Peer)
 }
@@ -31,13 +32,13 @@ func (r *Route) rank() int { return 2*min(len(r.Peer), 1) + min(len(r.Op), 1) }
 // applyOptions applies the options of the call's routes, and then its own.
 func (c *Call) applyOptions(own []Option) {
 	if !c.routed {
-		c.apply(own)
+		c.Apply(own)
 		return
 	}
 	cr := c.caller
 	for i := range cr.routes {
 		if r := &cr.routes[i]; cr.takes(r, c.Peer, c.Request.Op) {
-			c.apply(r.Options)
+			c.Apply(r.Options)
 		}
 	}
 	c.OwnMeta = false
@@ -46,7 +47,7 @@ func (c *Call) applyOptions(own []Option) {
 	if c.Plan != nil {
 		routed, c.Plan.Fallbacks = c.Plan.Fallbacks, nil
 	}
-	c.apply(own)
+	c.Apply(own)
 	switch p := c.Plan; {
 	case p == nil:
 	case p.Fallbacks == nil && c.Degraded != nil:
