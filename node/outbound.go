@@ -6,11 +6,10 @@ import (
 	"slices"
 
 	"github.com/wilco-p2p/wilco/node/internal/caller"
-	"github.com/wilco-p2p/wilco/node/internal/caller/fsm"
 	"github.com/wilco-p2p/wilco/node/internal/outbox"
-	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
+
 
 // outbound is the node's caller and its outbox.
 type outbound struct {
@@ -73,8 +72,3 @@ func (n *Node) outboundStatus(s *Status) {
 		s.Groups = append(s.Groups, g)
 	}
 }
-
-// The receiver shares these with the caller.
-const ackCaughtUp = protocol.AckCaughtUp
-
-var errRestarted = fsm.ErrRunLost

@@ -14,8 +14,8 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
-// maxOpBreakers bounds the breakers of one peer. It is about twice what a HELLO can list.
-const maxOpBreakers = 800
+// maxOpBreakers bounds the breakers of one peer. It is twice what a peer may serve.
+const maxOpBreakers = 2 * core.MaxOps
 
 // breakers is the breakers and the retry budget of one peer.
 type breakers struct {
