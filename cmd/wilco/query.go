@@ -34,10 +34,10 @@ func underWay(s *gateway.RequestStatus) bool {
 	return s.State == node.StateQueued || s.State == node.StateRunning
 }
 
-type question func(*gateway.Client, context.Context, node.Query) (gateway.RequestStatus, error)
+type queryFunc func(*gateway.Client, context.Context, node.Query) (gateway.RequestStatus, error)
 
 // ask gets a request's status. With --wait it keeps asking while the local node restarts.
-func (a *app) ask(ctx context.Context, f *queryFlags, args []string, ask question) (s gateway.RequestStatus, err error) {
+func (a *app) ask(ctx context.Context, f *queryFlags, args []string, ask queryFunc) (s gateway.RequestStatus, err error) {
 	if err := f.name(args); err != nil {
 		return s, err
 	}
