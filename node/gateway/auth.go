@@ -9,9 +9,6 @@ import (
 	"github.com/wilco-p2p/wilco/node"
 )
 
-// Guard is RequireToken.
-func Guard(token string, next http.Handler) http.Handler { return RequireToken(token, next) }
-
 // RequireToken protects next on a TCP port. Every request but the health and
 // readiness probes needs token as its bearer token, so an empty token admits nobody.
 // It also refuses what a browser sends for another site's page.
