@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -42,12 +43,16 @@ func ExampleTransport() {
 	check(shop.Start(ctx))
 	defer shop.Shutdown(ctx)
 
-	client := &http.Client{Transport: &web.Transport{Node: caller, Peer: shop.Addrs()[0], Op: "orders"}}
+	peer := shop.Addrs()[0] // or a saved name
+	client := &http.Client{Transport: &web.Transport{Node: caller, Peer: peer, Op: "orders"}}
 	for range 2 {
 		req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://shop/books", strings.NewReader("one atlas"))
 		check(err)
-		req.Header.Set("Idempotency-Key", "order-17")
+		req.Header.Set("Idempotency-Key", "order-17") // so it runs once
 		res, err := client.Do(req)
+		if e, ok := errors.AsType[*node.Error](err); ok {
+			log.Fatalf("%s; ran: %s", e.Code, e.Ran)
+		}
 		check(err)
 		body, err := io.ReadAll(res.Body)
 		check(err)
