@@ -189,14 +189,15 @@ func (v *validator) routes() {
 	for i, r := range v.Routes {
 		v.callee(at{"Routes", i}, r.Peer, r.Op)
 		for j, opt := range r.Options {
-			v.option(at{"Routes", i, "Options", j}, r.Peer, opt)
+			v.option(at{"Routes", i, "Options", j}, opt)
 		}
 	}
 }
 
 // callee checks a peer or group and an operation, of which either may be empty.
+// A name need not be known yet, because the program may join or add that peer later.
 func (v *validator) callee(path at, peer, op string) {
-	if peer != "" && v.members[peer] == nil {
+	if strings.ContainsAny(peer, "@/") {
 		v.peer(path.then("Peer"), peer)
 	}
 	if op != "" {
@@ -204,8 +205,8 @@ func (v *validator) callee(path at, peer, op string) {
 	}
 }
 
-// option checks one option of a route to peer.
-func (v *validator) option(path at, peer string, opt CallOption) {
+// option checks one option of a route.
+func (v *validator) option(path at, opt CallOption) {
 	if opt == nil {
 		v.check(path, errors.New("it is nil"))
 		return
@@ -216,7 +217,6 @@ func (v *validator) option(path at, peer string, opt CallOption) {
 	v.check(path, o.Plan.Mistake)
 	_, poolExists := v.Pools[o.Plan.Pool]
 	v.require(o.Plan.Pool == "" || poolExists, path, "there is no pool %q", o.Plan.Pool)
-	v.require(o.Plan.Hedge == 0 || peer == "" || v.members[peer] != nil, path, "hedging needs a group, and %q is one peer", peer)
 	for i, f := range o.Plan.Fallbacks {
 		v.callee(path.then(i), f.Peer, f.Op)
 	}

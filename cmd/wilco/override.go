@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -63,18 +62,16 @@ func addBoolFlag(flags *pflag.FlagSet, o *override[bool], name, usage string) {
 
 // fillFromEnv gives each flag that was not set the value of its variable, as
 // WILCO_LISTEN for --listen. A flag that may be repeated takes one value a line.
-// A variable that is set and blank counts as an empty argument.
+// A blank variable counts as unset, because deployment files often pass one on that way.
 func fillFromEnv(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(f *pflag.Flag) {
 		name := envName(f.Name)
-		text, set := os.LookupEnv(name)
-		if !set || f.Changed || f.Name == "help" {
+		if f.Changed || f.Name == "help" {
 			return
 		}
-		text = strings.TrimSpace(text)
-		for line := range strings.SplitSeq(text, "\n") {
+		for line := range strings.Lines(env(name)) {
 			line = strings.TrimSpace(line)
-			if line == "" && text != "" {
+			if line == "" {
 				continue
 			}
 			if bad := f.Value.Set(line); bad != nil {

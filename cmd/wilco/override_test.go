@@ -61,7 +61,7 @@ func configured(t *testing.T, args ...string) *server {
 	return s
 }
 
-func TestAFlagOrVariableThatIsFalseOrEmptyOverridesTheFile(t *testing.T) {
+func TestFalseOrEmptyOverridesTheFileExceptInABlankVariable(t *testing.T) {
 	// Each function reports whether the file's setting is in force.
 	fromFile := map[string]func(*server) bool{
 		"listen":        func(s *server) bool { return len(s.cfg.Listen) > 0 },
@@ -104,8 +104,9 @@ func TestAFlagOrVariableThatIsFalseOrEmptyOverridesTheFile(t *testing.T) {
 					t.Error("the flag did not override the file")
 				}
 				t.Setenv(envName(f.Name), value)
-				if inForce(configured(t)) {
-					t.Error("the variable did not override the file")
+				want := value == "" && inForce(plain)
+				if got := inForce(configured(t)); got != want {
+					t.Errorf("with the variable, the file's setting is in force: %v, want %v", got, want)
 				}
 			})
 		}
