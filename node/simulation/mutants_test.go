@@ -26,8 +26,9 @@ type mutant struct {
 	// that have these features.
 	breaks, with string
 	// test, in package node, stands in for the simulation where that would need
-	// hundreds of seeds, and luck.
+	// hundreds of seeds, and luck. If own is set, it is in the package in dir.
 	test string
+	own  bool
 }
 
 var mutants = []mutant{
@@ -103,6 +104,18 @@ var mutants = []mutant{
 		name: "a step's name may be used again", breaks: "repeated step", with: "steps",
 		dir: "node/internal/caller", function: "step.close", code: "succeeded = false",
 	},
+	{
+		name: "a refusal closes older attempts too", test: "TestTranscripts", own: true,
+		dir: "node/internal/caller/fsm", function: "Attempts.refused", code: "a.olderOpen = false",
+	},
+	{
+		name: "a stream starts afresh after a chunk was read", test: "TestTranscripts", own: true,
+		dir: "node/internal/caller/fsm", function: "Machine.restartable", code: "m.streaming = false",
+	},
+	{
+		name: "a call is sent again after a long sleep", test: "TestTranscripts", own: true,
+		dir: "node/internal/caller/fsm", function: "Machine.mayBeForgotten", code: "e.Age = 0",
+	},
 }
 
 // mutantVariable names the one mutant that is active in a process.
@@ -118,6 +131,15 @@ func TestTheSimulationCatches(t *testing.T) {
 			run, sign := exec.CommandContext(t.Context(), simulation, "-seeds=1000", "-with="+m.with, "-until="+m.breaks, "-test.timeout=5m"), "found: "
 			if m.test != "" {
 				run, sign = exec.CommandContext(t.Context(), scripted, "-test.run="+m.test), "--- FAIL: "+m.test
+			}
+			if m.own {
+				dir := filepath.Join("..", "..", m.dir)
+				run = exec.CommandContext(t.Context(), build(t, overlay, dir), "-test.run="+m.test)
+				run.Dir = dir
+				// Unless the test passes without the mutant, its failure shows nothing.
+				clean := exec.CommandContext(t.Context(), run.Path, run.Args[1:]...)
+				clean.Dir = dir
+				must(t, clean.Run())
 			}
 			run.Env = append(os.Environ(), "GOMAXPROCS=1", mutantVariable+"="+m.name)
 			out, err := run.CombinedOutput()

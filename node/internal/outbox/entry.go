@@ -11,13 +11,13 @@ import (
 const (
 	// Retention is how long a reply is kept. A failure is kept until it is dismissed.
 	Retention = 7 * 24 * time.Hour
-	// Aftermath is how long past its deadline a send is still asked after.
+	// Aftermath is how long past its deadline the node keeps polling the peer for a send's outcome.
 	Aftermath = 24 * time.Hour
 	// Leeway is how long past its deadline a send is left to whoever is
 	// delivering it, and knows better than the store whether it ran.
 	Leeway = time.Second
 
-	// An interrupted send is asked after again when half its age has passed,
+	// The peer is polled again about an interrupted send when half its age has passed,
 	// within these bounds.
 	minRecheck = 5 * time.Second
 	maxRecheck = time.Hour
@@ -214,7 +214,8 @@ func (e *Entry) Stop(now time.Time, reason string) {
 	if e.Succeeded() {
 		return
 	}
-	if e.Cancel = reason; !e.Over() && !e.Open {
+	e.Cancel = reason
+	if !e.Over() && !e.Open {
 		e.Abandon(now, protocol.Cancelled, reason)
 	}
 }

@@ -68,7 +68,8 @@ func Open(dir string, options Options) (*Store, error) {
 		options: options, db: db,
 		edits: make(chan *edit), closing: make(chan struct{}), stopped: make(chan struct{}),
 	}
-	if s.totals, err = readTotals(db); err == nil {
+	s.totals, err = readTotals(db)
+	if err == nil {
 		_, s.due, err = readDue(db, time.Unix(0, 0), time.Time{}, 0)
 	}
 	if err != nil {
