@@ -16,8 +16,6 @@ import (
 // inbound is the node's serving half.
 type inbound struct{ receiver *receiver.Receiver }
 
-const maxOps = core.MaxOps
-
 type inboundSession = receiver.Session
 
 func (n *Node) openInbound() {

@@ -13,7 +13,7 @@ type Forecast struct {
 	// Trial limits the operation's first burst of requests, until there is an estimate.
 	Trial Trial
 
-	size atomic.Int64 // zero if it is Small
+	size atomic.Int64 // zero if it is small
 
 	mu      sync.Mutex
 	took    time.Duration // how long the handlers of recent long replies ran
@@ -25,17 +25,17 @@ func (f *Forecast) Size() int { return int(f.size.Load()) }
 
 // Observe learns from a reply, and from how long its handler took.
 func (f *Forecast) Observe(size int, took time.Duration) {
-	if size <= Small && f.Size() == 0 && f.Trial.over.Load() {
+	if size <= small && f.Size() == 0 && f.Trial.over.Load() {
 		return
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.set(max(size, f.Size()/4*3))
 	f.replies++
-	if size > Small {
+	if size > small {
 		f.took = max(took, f.took/2)
 	}
-	if size > Small || f.replies >= trialRuns {
+	if size > small || f.replies >= trialRuns {
 		f.Trial.end()
 	}
 }
@@ -59,7 +59,7 @@ func (f *Forecast) Watch(h *Hold) (stop func()) {
 }
 
 func (f *Forecast) set(size int) {
-	if size <= Small {
+	if size <= small {
 		size = 0
 	}
 	f.size.Store(int64(size))

@@ -220,6 +220,6 @@ func (h *Hold) Wanted() bool {
 	q := h.quota
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return h.size > Small &&
+	return h.size > small &&
 		(q.accounts[h.owner].waiting > 0 || len(q.blocked) > 0 && q.node.held()+q.node.bytes[Expected] >= q.nodeLimit/2)
 }

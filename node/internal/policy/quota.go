@@ -12,8 +12,8 @@ import (
 const MessageCost = 4 << 10
 
 const (
-	// Small is the size up to which a reply never waits for room.
-	Small = protocol.MaxSmallBody
+	// small is the size up to which a reply never waits for room.
+	small = protocol.MaxSmallBody
 	// medium is the size up to which a hold has a larger share of the limit. It is over
 	// what a caller may read before it must acknowledge, so that streams keep moving.
 	medium = 1 << 20
@@ -127,7 +127,7 @@ func (b *balance) held() int { return b.bytes[Request] + b.bytes[Reply] }
 // eighths is the share of a limit, in eighths, that holds of this size may fill.
 func eighths(size int) int {
 	switch {
-	case size <= Small:
+	case size <= small:
 		return 8
 	case size <= medium:
 		return 5
@@ -145,7 +145,7 @@ func (b *balance) fits(h *Hold, more, limit int) bool {
 	if h.initialKind == Expected {
 		share -= b.bytes[Expected]
 	}
-	return h.size+more <= Small || b.bytes[Reply]+more <= share
+	return h.size+more <= small || b.bytes[Reply]+more <= share
 }
 
 // mayOverdraw reports whether h may pass the limit. Its rivals are the overdrawn
