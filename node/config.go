@@ -81,6 +81,8 @@ type Config struct {
 	// HandlerInterceptors wrap the handler of each of the program's own operations,
 	// the first outermost. They are not applied to Wilco's own, such as OpInspect.
 	HandlerInterceptors []HandlerInterceptor
+	// CallInterceptors wrap each of the program's calls, streams and sends, likewise.
+	CallInterceptors []CallInterceptor
 
 	// Logger gets request and trace IDs, and never a body. The default is slog.Default.
 	Logger *slog.Logger
@@ -115,8 +117,8 @@ const (
 	defaultOutboxBytes  = 64 << 30
 )
 
-// settle validates c, and fills in its defaults.
-func (c *Config) settle() (err error) {
+// prepare validates c, and fills in its defaults.
+func (c *Config) prepare() (err error) {
 	var saved map[string]string
 	if c.Dir != "" {
 		if saved, err = SavedNames(c.Dir); err != nil {

@@ -8,7 +8,6 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/caller"
 )
 
-
 // Fallback is one way to answer a call that has failed.
 type Fallback struct{ way caller.Fallback }
 

@@ -70,3 +70,20 @@ func (n *Node) Handle(name string, h Handler, opts ...OpOption) {
 	}
 	n.register(op)
 }
+
+func (n *Node) register(op *receiver.Operation) {
+	if err := n.receiver.Register(op); err != nil {
+		panic("node: " + err.Error())
+	}
+	n.links.Announce()
+}
+
+// ownOps are the names of the program's own operations.
+func (n *Node) ownOps() (names []string) {
+	for _, op := range n.receiver.Operations() {
+		if !core.Reserved(op.Name) {
+			names = append(names, op.Name)
+		}
+	}
+	return names
+}

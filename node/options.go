@@ -6,7 +6,6 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/caller"
 )
 
-
 // CallOption changes one call.
 type CallOption = caller.Option
 

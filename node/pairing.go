@@ -4,8 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/peers"
-	"github.com/wilco-p2p/wilco/transport"
+	"github.com/wilco-p2p/wilco/node/internal/receiver"
 )
 
 // Invitation is what a ticket offers. The zero value is a sound one.
@@ -31,8 +32,8 @@ type Ticket struct {
 // Invite makes a ticket for Join. The node must have started, and be listening.
 func (n *Node) Invite(inv Invitation) (Ticket, error) {
 	var addrs []string
-	if host := n.host.Load(); host != nil && n.ledger != nil {
-		addrs = host.Addrs()
+	if n.ledger != nil {
+		addrs = n.links.Addrs()
 	}
 	t, err := n.peers.Invite(peers.Invitation(inv), addrs, n.cfg.Relay)
 	if err == nil {
@@ -66,19 +67,18 @@ type Joined struct {
 // nothing. A ticket that is used, expired or unknown to the inviter is ErrDenied,
 // and one that cannot be read ErrBadRequest. After any other failure it is safe to Join again.
 func (n *Node) Join(ctx context.Context, text string, opts JoinOptions) (Joined, error) {
-	joined, err := n.peers.Join(ctx, n.callUnrouted, text, opts.Name, opts.Self)
+	joined, err := n.peers.Join(ctx, n.caller.CallUnrouted, text, opts.Name, opts.Self)
 	return Joined(joined), err
 }
 
-// redeem handles core.OpJoin, which a node that has never invited does not serve.
-func (n *Node) redeem(_ context.Context, req *Request) ([]byte, error) {
-	joiner, err := transport.ParseAddress(req.Caller)
-	if err != nil {
-		return nil, err
+// handleJoin serves those who redeem tickets, as a node that has never invited does not.
+func (n *Node) handleJoin() {
+	redeem := func(_ context.Context, req receiver.Request) ([]byte, error) {
+		name, refusal, err := n.peers.Redeem(req.Key.Caller, req.Body)
+		if refusal != nil {
+			return nil, BadRequest(refusal)
+		}
+		return []byte(name), err
 	}
-	name, refusal, err := n.peers.Redeem(joiner.Peer, req.Body)
-	if refusal != nil {
-		return nil, BadRequest(refusal)
-	}
-	return []byte(name), err
+	n.register(&receiver.Operation{Name: core.OpJoin, Handler: redeem, Timeout: peers.JoinTimeout, Idempotent: true})
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 	"github.com/wilco-p2p/wilco/transport"
 )
@@ -32,45 +31,23 @@ type Pong struct {
 // twice Config.DialTimeout for a silent address, and works on a peer that has not
 // allowed this node.
 func (n *Node) Ping(ctx context.Context, peer string) (Pong, error) {
-	pong, err := n.ping(ctx, peer)
+	link, rtt, err := n.links.Ping(ctx, peer)
 	if err != nil {
-		f := core.FaultOf(ctx, err)
-		return Pong{}, &Error{Code: f.Code, Ran: RanNo, Message: f.Message, Peer: peer}
+		return Pong{}, err
+	}
+	hello := link.Hello()
+	pong := Pong{
+		Peer: link.Peer().String(), RTT: rtt, Addr: link.Addr(), Relayed: link.Relayed(),
+		Trusted: hello.Trusted, Relay: link.ToRelay(), Draining: link.Draining(),
+	}
+	for _, op := range hello.Ops {
+		pong.Ops = append(pong.Ops, Op{op.Name, cmp.Or(op.Timeout.Duration(), protocol.DefaultTimeout), op.Idempotent})
 	}
 	return pong, nil
 }
 
-func (n *Node) ping(ctx context.Context, peer string) (Pong, error) {
-	to, err := n.peers.Resolve(peer)
-	if err != nil {
-		return Pong{}, protocol.Faultf(ErrBadRequest, RanNo, "%v", err)
-	}
-	link, err := n.linkBy(ctx, to.Address, (*transport.Host).LinkPatiently)
-	if err != nil {
-		return Pong{}, err
-	}
-	rtt, err := link.Ping(ctx)
-	hello := link.Hello()
-	pong := Pong{Peer: to.ID, RTT: rtt, Addr: link.Addr(), Relayed: link.Relayed(), Trusted: hello.Trusted, Relay: link.ToRelay(), Draining: link.Draining()}
-	for _, op := range hello.Ops {
-		pong.Ops = append(pong.Ops, Op{Name: op.Name, Timeout: cmp.Or(op.Timeout.Duration(), protocol.DefaultTimeout), Idempotent: op.Idempotent})
-	}
-	return pong, err
-}
-
-// link returns the best link to a peer, dialling if there is none.
-func (n *Node) link(ctx context.Context, to transport.Address) (*transport.Link, error) {
-	return n.linkBy(ctx, to, (*transport.Host).Link)
-}
-
-func (n *Node) linkBy(ctx context.Context, to transport.Address, find func(*transport.Host, context.Context, transport.Address) (*transport.Link, error)) (*transport.Link, error) {
-	host := n.host.Load()
-	if host == nil {
-		return nil, protocol.Faultf(ErrClosed, RanNo, "this node has not been started")
-	}
-	link, err := find(host, ctx, to)
-	if err != nil && n.rt.Life.Err() != nil {
-		return nil, protocol.Faultf(ErrClosed, RanNo, "%s", core.ErrNodeClosed.Message)
-	}
-	return link, err
+// Probe tries each of the ways to peer, and says what came of it. A way that is
+// silent takes up to 10 s.
+func (n *Node) Probe(ctx context.Context, peer string) ([]transport.Path, error) {
+	return n.links.Probe(ctx, peer)
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/caller/fsm"
 )
 
-
 // Query names a request that this node's identity made, in this process or another.
 type Query struct {
 	// ID names it, or else Op and Key do.

@@ -7,7 +7,6 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/caller"
 )
 
-
 // Route gives options to every call of Op on Peer. Where several routes match,
 // all apply: the more particular overrides the less, and the call's own options
 // override both. Queued sends take no route.

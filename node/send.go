@@ -7,7 +7,6 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/caller"
 )
 
-
 // SendTimeout gives a Send its deadline, of up to 30 days from now. The default is 24 hours.
 func SendTimeout(d time.Duration) CallOption { return func(o *caller.Options) { o.SendTimeout = d } }
 
@@ -21,6 +20,10 @@ func SendTimeout(d time.Duration) CallOption { return func(o *caller.Options) { 
 //
 // Send needs a Config.Dir that is not on a tmpfs. On a CallOnly node it leaves the request for the next
 // node that serves from there, and fails with ErrDirHeld while one does.
-func (n *Node) Send(ctx context.Context, peer, op string, body []byte, opts ...CallOption) (ID, error) {
-	return n.outbox.Send(ctx, peer, op, body, opts)
+func (n *Node) Send(ctx context.Context, peer, op string, body []byte, opts ...CallOption) (id ID, err error) {
+	err = n.interceptCall(ctx, peer, op, body, opts, func(ctx context.Context, c *caller.Outgoing, opts []CallOption) (err error) {
+		id, err = n.outbox.Send(ctx, c.Peer, c.Op, c.Body, opts)
+		return err
+	})
+	return id, err
 }

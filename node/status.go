@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -91,7 +92,7 @@ func (n *Node) Status() Status {
 	s := Status{ID: n.ID(), Addrs: n.Addrs(), Draining: n.rt.Draining(), Names: n.peers.Names()}
 	n.inboundStatus(&s)
 	n.outboundStatus(&s)
-	for _, l := range n.links() {
+	for _, l := range n.links.Open() {
 		s.Links = append(s.Links, LinkStatus{l.Peer().String(), l.Addr(), l.RTT(), l.Relayed(), l.Draining(), !l.Hello().Ledger.IsZero()})
 	}
 	slices.SortFunc(s.Links, func(a, b LinkStatus) int { return cmp.Or(cmp.Compare(a.Peer, b.Peer), cmp.Compare(a.Addr, b.Addr)) })
@@ -99,4 +100,38 @@ func (n *Node) Status() Status {
 		s.Ledger = n.ledger.Stats()
 	}
 	return s
+}
+
+func (n *Node) inboundStatus(s *Status) {
+	pools := n.pools.All()
+	for _, op := range n.receiver.Operations() {
+		s.Ops = append(s.Ops, OpStatus{Op{op.Name, op.Timeout, op.Idempotent}, op.Pool().Name})
+		if !slices.Contains(pools, op.Pool()) {
+			pools = append(pools, op.Pool())
+		}
+	}
+	overdue := n.receiver.Overdue()
+	for _, p := range pools {
+		status := PoolStatus{Name: p.Name, Concurrency: p.Limits().Concurrency, Queue: p.Limits().Queue}
+		status.Running, status.Queued = p.Load()
+		for _, h := range overdue[p] {
+			status.Overdue = append(status.Overdue, OverdueHandler(h))
+		}
+		s.Pools = append(s.Pools, status)
+	}
+	slices.SortStableFunc(s.Pools, func(a, b PoolStatus) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (n *Node) outboundStatus(s *Status) {
+	s.Outbox = OutboxStatus(n.outbox.Stats())
+	for _, b := range n.caller.Breakers() {
+		s.Breakers = append(s.Breakers, BreakerStatus(b))
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.cfg.Groups)) {
+		g := GroupStatus{Name: name}
+		for _, m := range n.caller.Members(name) {
+			g.Members = append(g.Members, MemberStatus(m))
+		}
+		s.Groups = append(s.Groups, g)
+	}
 }

@@ -85,17 +85,14 @@ func New(cfg Config) (*Caller, error) {
 	return cr, nil
 }
 
-// Call runs op on peer, with the options of its routes beneath opts, and returns the whole reply.
-func (cr *Caller) Call(ctx context.Context, peer, op string, body []byte, opts []Option) ([]byte, *core.Error) {
-	return cr.CallDecoding(ctx, peer, op, body, opts, nil)
-}
-
 // Decoder fails a reply that it cannot read. keep is set for the one that the call
 // returns. Any others are only being checked, perhaps several at once.
 type Decoder func(reply []byte, keep bool) error
 
-// CallDecoding is Call for a reply that is invalid unless decode, which may be nil, can read it.
-func (cr *Caller) CallDecoding(ctx context.Context, peer, op string, body []byte, opts []Option, decode Decoder) ([]byte, *core.Error) {
+// Call runs op on peer, with the options of its routes beneath opts, and returns the
+// whole reply. That is invalid unless decode, which may be nil, can read it. The error
+// is a *core.Error.
+func (cr *Caller) Call(ctx context.Context, peer, op string, body []byte, opts []Option, decode Decoder) ([]byte, error) {
 	c := cr.NewCall(&Description{
 		Peer: peer, Request: protocol.Request{Op: op}, Body: body, parent: core.ParentOf(ctx), routed: true, decode: decode,
 	}, opts...)
@@ -108,7 +105,10 @@ func (cr *Caller) CallDecoding(ctx context.Context, peer, op string, body []byte
 		}
 	}
 	c.recycle()
-	return reply, err
+	if err != nil {
+		return nil, err
+	}
+	return reply, nil
 }
 
 // CallUnrouted is Call for the node's own purposes, with no route or option.

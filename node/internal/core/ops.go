@@ -15,3 +15,6 @@ const (
 
 // Reserved reports whether op is the project's, and not the program's.
 func Reserved(op string) bool { return strings.HasPrefix(op, protocol.ReservedPrefix) }
+
+// MaxOps is how many operations a node may have. It keeps HELLO within its header limit.
+const MaxOps = 400

@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -68,20 +67,16 @@ func NewPools() *Pools {
 }
 
 // Add names p, and makes it the pool of these callers: for ops, or for all operations.
-func (s *Pools) Add(p *Pool, callers []transport.PeerID, ops []string) error {
+func (s *Pools) Add(p *Pool, callers []transport.PeerID, ops []string) {
 	if len(ops) == 0 {
 		ops = []string{""}
 	}
 	s.byName[p.Name] = p
 	for _, caller := range callers {
 		for _, op := range ops {
-			if other := s.byRole[role{caller, op}]; other != nil && other != p {
-				return fmt.Errorf("its caller %s is in pool %q too", caller, other.Name)
-			}
 			s.byRole[role{caller, op}] = p
 		}
 	}
-	return nil
 }
 
 // Named is the configured pool of that name, or nil.

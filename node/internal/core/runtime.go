@@ -69,3 +69,17 @@ func (r *Runtime) Close() {
 	r.CloseAndWait()
 	r.Quota.Close()
 }
+
+// WaitWhile polls busy, and reports whether that turned false before ctx or Life ended.
+func (r *Runtime) WaitWhile(ctx context.Context, busy func() bool) bool {
+	for pause := time.Millisecond; busy(); pause = min(2*pause, 50*time.Millisecond) {
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return false
+		case <-r.Life.Done():
+			return false
+		}
+	}
+	return true
+}

@@ -1,6 +1,8 @@
 package core
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/wilco-p2p/wilco/protocol"
@@ -59,4 +61,10 @@ func Fail(s *RequestStatus, err *Error) {
 	if err.Code == protocol.Interrupted {
 		s.State = StateInterrupted
 	}
+}
+
+// ByUrgency orders requests: first those that need a person, and then the oldest.
+func ByUrgency(a, b RequestStatus) int {
+	order := []State{StateInterrupted, StateFailed, StateRunning, StateQueued}
+	return cmp.Or(cmp.Compare(slices.Index(order, a.State), slices.Index(order, b.State)), a.Since.Compare(b.Since))
 }

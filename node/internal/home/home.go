@@ -9,6 +9,7 @@ package home
 import (
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -72,18 +73,21 @@ func (d *Dir) Has(name string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// Create makes the directory unless it exists.
-func (d *Dir) Create() error {
-	if d.Path == "" {
-		return nil
+// Identity creates the directory if need be, and returns the node's identity: key, or
+// the one in keyFile, or else the directory's own, which is made on first use. With
+// none of those it is a new one each time.
+func (d *Dir) Identity(key ed25519.PrivateKey, keyFile string) (*transport.Identity, error) {
+	if d.Path != "" {
+		if err := os.MkdirAll(d.Path, 0o700); err != nil {
+			return nil, err
+		}
 	}
-	return os.MkdirAll(d.Path, 0o700)
-}
-
-// Identity is the one that the directory keeps, which is made on first use. With
-// no directory it is a new one each time.
-func (d *Dir) Identity() (*transport.Identity, error) {
-	if d.Path == "" {
+	switch {
+	case key != nil:
+		return transport.IdentityOf(key)
+	case keyFile != "":
+		return transport.LoadIdentity(keyFile)
+	case d.Path == "":
 		return transport.NewIdentity()
 	}
 	identity, err := transport.LoadOrCreateIdentity(d.File(IdentityFile))
@@ -115,13 +119,13 @@ func (d *Dir) Release() error {
 	return d.held.Unlock()
 }
 
-// Borrowed reports whether there is a directory that this node does not hold.
-func (d *Dir) Borrowed() bool { return d.Path != "" && d.held == nil }
+// borrowed reports whether there is a directory that this node does not hold.
+func (d *Dir) borrowed() bool { return d.Path != "" && d.held == nil }
 
 // Use calls use while the directory is this process's. Unless Hold has taken it, it is
 // borrowed for that long, and a node that starts meanwhile waits.
 func (d *Dir) Use(ctx context.Context, use func() error) error {
-	if !d.Borrowed() {
+	if !d.borrowed() {
 		return use()
 	}
 	return d.inTurn(ctx, func() error {
@@ -160,7 +164,7 @@ func (d *Dir) lock() (*flock.Flock, error) {
 // made there would never be found by a node with this identity.
 func (d *Dir) Check() error {
 	err := d.anchor.Check()
-	if d.Borrowed() && d.identity != "" { // It holds no file open.
+	if d.borrowed() && d.identity != "" { // It holds no file open.
 		identity, unread := transport.LoadIdentity(d.File(IdentityFile))
 		if unread != nil || identity.ID() != d.identity {
 			err = errors.Join(kv.ErrGone, unread)

@@ -5,44 +5,35 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// The decisions that suit a send.
-const (
-	decisionRetry   = "retry"
-	decisionDismiss = "dismiss"
-)
-
 // Resolve records what a person has decided about a send that is over.
-func (d *Dispatcher) Resolve(ctx context.Context, id protocol.ID, decision string) error {
+func (d *Dispatcher) Resolve(ctx context.Context, id protocol.ID, decision core.Decision) error {
 	return d.withStore(ctx, false, func(store *Store) error {
 		_, err := store.Update(ctx, id, func(e *Entry, now time.Time) error { return e.resolve(decision, now) })
 		return err
 	})
 }
 
-func unsuitable(format string, args ...any) error {
-	return protocol.Faultf(protocol.BadRequest, protocol.RanUnknown, format, args...)
-}
-
-func (e *Entry) resolve(decision string, now time.Time) error {
+func (e *Entry) resolve(decision core.Decision, now time.Time) error {
 	send := fmt.Sprintf("the send %v", e.ID)
 	switch {
 	case !e.Exists():
 		return ErrNoSend
 	case !e.Over():
-		return unsuitable("%s is still under way; wait for it, or cancel it", send)
-	case decision == decisionDismiss:
+		return core.Unsuitable("%s is still under way; wait for it, or cancel it", send)
+	case decision == core.ResolveDismiss:
 		e.Remove()
-	case decision != decisionRetry:
-		return unsuitable("only its receiver, %s, can close %s as %s; here it can be retried or dismissed", e.Peer, send, decision)
+	case decision != core.ResolveRetry:
+		return core.Unsuitable("only its receiver, %s, can close %s as %s; here it can be retried or dismissed", e.Peer, send, decision)
 	case e.NeverRan() && e.Open:
-		return unsuitable("%s never ran, and its peer has promised that it never will; make a new send", send)
+		return core.Unsuitable("%s never ran, and its peer has promised that it never will; make a new send", send)
 	case e.NeverRan(), e.Untraced():
 		e.Restart(now)
 	case e.Succeeded() || e.Fault.Ran == protocol.RanYes && e.Fault.Code != protocol.Interrupted && !e.Queued():
-		return unsuitable("%s has run; to run it again, make a new send", send)
+		return core.Unsuitable("%s has run; to run it again, make a new send", send)
 	default:
 		e.Queue()
 	}

@@ -2,6 +2,8 @@ package outbox
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/protocol"
@@ -51,11 +53,41 @@ func (d *Dispatcher) statusOf(store *Store, e *Entry) (s sendStatus) {
 	return s
 }
 
-// Unfinished reads up to limit of the sends that have not succeeded.
+// listPage is how many sends a listing holds in memory.
+const listPage = 1024
+
+// List yields the sends that have not succeeded, among the node's other requests.
+// Those that need a person come first.
+func (d *Dispatcher) List(ctx context.Context, others []core.RequestStatus, yield func(core.RequestStatus, error) bool) error {
+	var cursor Cursor
+	for last := false; !last; {
+		failures := cursor.InFailures()
+		page, err := d.readPage(ctx, &cursor)
+		last = cursor.Done()
+		if errors.Is(err, ErrNoOutbox) {
+			failures, last = false, true
+		} else if err != nil {
+			return err
+		}
+		// What is under way waits until the outbox has no more failures.
+		page, others = append(page, others...), nil
+		slices.SortFunc(page, core.ByUrgency)
+		for _, s := range page {
+			if failures && !s.Over() {
+				others = append(others, s)
+			} else if !yield(s, nil) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// readPage reads some of the sends that have not succeeded.
 // A call-only node gives the directory back between pages, so a slow reader keeps nobody out.
-func (d *Dispatcher) Unfinished(ctx context.Context, cursor *Cursor, limit int) (page []core.RequestStatus, err error) {
+func (d *Dispatcher) readPage(ctx context.Context, cursor *Cursor) (page []core.RequestStatus, err error) {
 	err = d.withStore(ctx, false, func(store *Store) error {
-		entries, err := store.Unfinished(ctx, cursor, limit)
+		entries, err := store.Unfinished(ctx, cursor, listPage)
 		for i := range entries {
 			page = append(page, d.statusOf(store, &entries[i]).RequestStatus)
 		}

@@ -36,7 +36,7 @@ type Config struct {
 	Self    transport.PeerID
 	Home    *home.Dir
 	Runtime *core.Runtime
-	// Ops lists the operations that the node serves now.
+	// Ops lists the operations of the program's own that the node serves now.
 	Ops func() []string
 	// OnChange is called after each change, so that the node can act on it.
 	OnChange func()

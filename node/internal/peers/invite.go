@@ -118,7 +118,7 @@ func (d *Directory) newTicket(inv Invitation, addrs []string, relay bool) (t *ti
 
 // offered is what a ticket for ops grants.
 func (d *Directory) offered(ops []string, relay bool) (Grant, error) {
-	served := slices.DeleteFunc(d.cfg.Ops(), core.Reserved)
+	served := d.cfg.Ops()
 	if len(ops) == 0 {
 		ops = served
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
-
 // Target is a peer as someone named it.
 type Target struct {
 	transport.Address

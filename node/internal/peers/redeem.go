@@ -74,7 +74,11 @@ func expired(at time.Time) error {
 
 // Redeem spends the invite and saves the joiner, in one write. refusal says what is
 // wrong with the ticket, and err that it could not be spent.
-func (d *Directory) Redeem(peer transport.PeerID, body []byte) (name string, refusal, err error) {
+func (d *Directory) Redeem(joiner string, body []byte) (name string, refusal, err error) {
+	peer, err := transport.ParsePeerID(joiner)
+	if err != nil {
+		return "", nil, err
+	}
 	err = d.save(func(r *roster) error {
 		key, invite, err := d.examine(r, peer, body)
 		refusal, name = err, r.saved.Peers[peer].Name

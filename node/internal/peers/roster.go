@@ -9,7 +9,6 @@ import (
 	"github.com/wilco-p2p/wilco/transport"
 )
 
-
 // roster joins what the program gave, by Config and Allow, with what is saved.
 // Once published it is immutable: a change makes a new one.
 type roster struct {
