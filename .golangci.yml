@@ -42,6 +42,57 @@ linters:
           files: ["**/dedup/**"]
           deny:
             - { pkg: github.com/wilco-p2p/wilco/transport, desc: transport and dedup do not know each other }
+        # Inside node: node → links → caller, receiver; outbox → caller; all → peers → home → core → policy.
+        inner:
+          files: ["**/node/internal/**", "!**/node/internal/a2a/**", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node$, desc: no inner package holds the whole node }
+        core:
+          files: ["**/node/internal/core/**", "**/node/internal/policy/**", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/home, desc: it is above core }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/peers, desc: it is above core }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/caller, desc: it is above core }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/receiver, desc: it is above core }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/outbox, desc: it is above core }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/links, desc: it is above core }
+        home:
+          files: ["**/node/internal/home/**", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/peers, desc: it is above home }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/caller, desc: it is above home }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/receiver, desc: it is above home }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/outbox, desc: it is above home }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/links, desc: it is above home }
+        peers:
+          files: ["**/node/internal/peers/**", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/caller, desc: it is above peers }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/receiver, desc: it is above peers }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/outbox, desc: it is above peers }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/links, desc: it is above peers }
+        caller:
+          files: ["**/node/internal/caller/**", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/receiver, desc: a call knows its parent only as core.Parent }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/outbox, desc: it is above the caller }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/links, desc: it is above the caller }
+        receiver:
+          files: ["**/node/internal/receiver/**", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/caller, desc: a run knows its calls only as core.Parent }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/outbox, desc: a run knows its calls only as core.Parent }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/peers, desc: the receiver asks an Authorizer }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/links, desc: it is above the receiver }
+        outbox:
+          files: ["**/node/internal/outbox/**", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/receiver, desc: the outbox needs only the caller }
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/links, desc: the outbox needs only the caller }
+        state-machine:
+          files: ["**/node/internal/caller/fsm/**", "!$test"]
+          list-mode: strict
+          allow: [cmp, errors, fmt, slices, time, github.com/wilco-p2p/wilco/protocol]
         libp2p:
           files: ["!**/transport/**", "!**/bench/**", "!$test"]
           deny:
@@ -52,7 +103,7 @@ linters:
             - { pkg: github.com/wilco-p2p/wilco/node, desc: the runner shares nothing with what it tests }
             - { pkg: github.com/wilco-p2p/wilco/transport, desc: the runner shares nothing with what it tests }
         lean-node:
-          files: ["**/node/*.go", "**/node/internal/policy/**", "**/node/internal/outbox/**", "**/dedup/*.go", "**/transport/**", "!$test"]
+          files: ["**/node/*.go", "**/node/internal/**", "**/dedup/*.go", "**/transport/**", "!$test"]
           deny:
             - { pkg: github.com/jackc/pgx, desc: importing node must link no database driver }
             - { pkg: github.com/modelcontextprotocol, desc: importing node must link no MCP SDK }

@@ -50,6 +50,9 @@ func (v *validator) settings() {
 	for i, intercept := range v.HandlerInterceptors {
 		v.require(intercept != nil, at{"HandlerInterceptors", i}, "it is nil")
 	}
+	for i, intercept := range v.CallInterceptors {
+		v.require(intercept != nil, at{"CallInterceptors", i}, "it is nil")
+	}
 	v.check(at{"DeadAfter"}, transport.CheckDeadAfter(v.DeadAfter))
 	v.check(at{"DialTimeout"}, transport.CheckDialTimeout(v.DialTimeout))
 	v.notNegative(nil, fields{"DrainTimeout": int64(v.DrainTimeout)})
