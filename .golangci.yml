@@ -44,7 +44,7 @@ linters:
             - { pkg: github.com/wilco-p2p/wilco/transport, desc: transport and dedup do not know each other }
         # Inside node: node → links → caller, receiver; outbox → caller; all → peers → home → core → policy.
         inner:
-          files: ["**/node/internal/**", "!**/node/internal/a2a/**", "!$test"]
+          files: ["**/node/internal/**", "!**/node/internal/loopback/**", "!$test"]
           deny:
             - { pkg: github.com/wilco-p2p/wilco/node$, desc: no inner package holds the whole node }
         core:
@@ -92,7 +92,7 @@ linters:
         state-machine:
           files: ["**/node/internal/caller/fsm/**", "!$test"]
           list-mode: strict
-          allow: [cmp, errors, fmt, slices, time, github.com/wilco-p2p/wilco/protocol]
+          allow: [cmp, slices, time, github.com/wilco-p2p/wilco/protocol]
         libp2p:
           files: ["!**/transport/**", "!**/bench/**", "!$test"]
           deny:

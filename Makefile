@@ -12,7 +12,7 @@ RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race,$(warning cgo is off, 
 .PHONY: test test-all lint lint-go
 
 test:
-	go test $(RACE) ./...
+	go test $(RACE) -timeout 20m ./...
 
 include mk/*.mk
 

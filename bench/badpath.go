@@ -47,7 +47,8 @@ func (e *pathEnd) open(ctx context.Context) error {
 		request.SetUint16(unix.IFF_TUN | unix.IFF_NO_PI)
 		err = unix.IoctlIfreq(fd, unix.TUNSETIFF, request)
 	}
-	if e.tun = os.NewFile(uintptr(fd), e.netns); err != nil {
+	e.tun = os.NewFile(uintptr(fd), e.netns)
+	if err != nil {
 		return fmt.Errorf("making a TUN device, which needs root: %w", err)
 	}
 	for _, command := range []string{

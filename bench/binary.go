@@ -34,7 +34,8 @@ func (b *bench) newHome(ctx context.Context) (h *home, err error) {
 			return nil, fmt.Errorf("building wilco from the parent directory: %w: %s", err, out)
 		}
 	}
-	if h.dir, err = b.tempDir(); err == nil {
+	h.dir, err = b.tempDir()
+	if err == nil {
 		h.id, err = node.Identify(h.dir)
 	}
 	return h, err

@@ -89,7 +89,8 @@ func (b *bench) start(ctx context.Context, l launch, first any) (*child, error) 
 	if b.profile != "" {
 		c.cmd.Env = append(c.cmd.Env, profileVariable+"="+filepath.Join(b.profile, url.PathEscape(l.label)+"-"+l.role+".prof"))
 	}
-	if c.stdin, err = c.cmd.StdinPipe(); err != nil {
+	c.stdin, err = c.cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	stdout, err := c.cmd.StdoutPipe()

@@ -39,7 +39,8 @@ type chain struct {
 func (b *bench) isolate(ctx context.Context, on bool) error {
 	c := &chain{bench: b, addrs: map[string]string{}, on: on}
 	var err error
-	if c.user, err = node.New(withPolicies(node.Config{}, on)); err != nil {
+	c.user, err = node.New(withPolicies(node.Config{}, on))
+	if err != nil {
 		return err
 	}
 	defer c.user.Close()
@@ -155,7 +156,8 @@ func (c *chain) offer(ctx context.Context, agent, op string, rate int, d time.Du
 			took := time.Since(sent)
 			mu.Lock()
 			defer mu.Unlock()
-			switch o.took = append(o.took, took); {
+			o.took = append(o.took, took)
+			switch {
 			case err != nil || took > pipelineDeadline:
 			case mark.Kind != "":
 				o.degraded++

@@ -115,7 +115,8 @@ func run() (err error) {
 	chosen = slices.DeleteFunc(chosen, func(s scenario) bool {
 		return !slices.Contains(flag.Args(), s.name) && (flag.NArg() > 0 || s.name == "soak")
 	})
-	if b.dir, err = os.MkdirTemp("", "wilco-bench"); err != nil {
+	b.dir, err = os.MkdirTemp("", "wilco-bench")
+	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(b.dir)

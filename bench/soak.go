@@ -55,7 +55,8 @@ func soak(ctx context.Context, b *bench) error {
 			if err := nodes[i].hear(&v); err != nil {
 				return err
 			}
-			if history[i] = append(history[i], v); tick%8 == 0 {
+			history[i] = append(history[i], v)
+			if tick%8 == 0 {
 				fmt.Printf("%v, node %d: %+v\n", time.Duration(tick)*soakTick, i, v)
 			}
 		}

@@ -75,10 +75,12 @@ type setup struct {
 
 func (b *bench) newSetup(system string) (s setup, err error) {
 	s = setup{System: system, Host: "127.0.0.1"}
-	if s.Dir, err = b.tempDir(); err != nil {
+	s.Dir, err = b.tempDir()
+	if err != nil {
 		return s, err
 	}
-	if s.CallerDir, err = b.tempDir(); err != nil {
+	s.CallerDir, err = b.tempDir()
+	if err != nil {
 		return s, err
 	}
 	id, err := node.Identify(s.CallerDir)
@@ -131,7 +133,8 @@ func (b *bench) serve(ctx context.Context, s setup, netns string) (*server, erro
 		return nil, err
 	}
 	srv := &server{setup: s, child: main}
-	if s.System = systems()[s.System].worker; s.System != "" {
+	s.System = systems()[s.System].worker
+	if s.System != "" {
 		srv.worker, err = b.start(ctx, launch{role: "serve", args: s, label: s.System, netns: netns}, new(string))
 	}
 	return srv, err

@@ -100,13 +100,15 @@ func TestCancelRacingCompletionLeavesOneFinalState(t *testing.T) {
 			if (first == nil) != (second == nil) || raced == nil && first != nil {
 				t.Errorf("%s ended in %v, then %v, then %v", key, raced, first, second)
 			}
-			if finals[i] = "replied"; first != nil {
+			finals[i] = "replied"
+			if first != nil {
 				finals[i] = string(wantError(t, first, node.ErrCancelled, node.RanYes).Code)
 			}
 		})
 		seen := make(map[string]int)
 		for i, final := range finals {
-			if seen[final]++; starts[strconv.Itoa(i)] != 1 {
+			seen[final]++
+			if starts[strconv.Itoa(i)] != 1 {
 				t.Errorf("%d started %d times", i, starts[strconv.Itoa(i)])
 			}
 		}

@@ -49,8 +49,9 @@
 // [Node.Handle] registers an operation, which nobody may call until it is allowed:
 // by [Config.Allow], [Config.Grants] or [Node.Allow] for this run, or by
 // [Node.Grant], which is saved. A handler streams with [Request.Send], and
-// declines work with [TryLater]. [HandleJSON], [CallJSON] and their CBOR twins
-// take typed bodies.
+// declines work with [TryLater]. [HandleJSON], [CallJSON], [StreamJSON] and their
+// CBOR twins take typed bodies. A [HandlerInterceptor] runs around every handler, and
+// a [CallInterceptor] around every call.
 //
 // # Isolation
 //

@@ -62,7 +62,8 @@ func RunSeeded(t *testing.T, seed uint64, names []string, test func(*testing.T, 
 			h.random = rand.New(rand.NewPCG(seed, uint64(i)))
 			h.LoseDisk()
 			var err error
-			if h.id, err = node.Identify(h.dir); err != nil {
+			h.id, err = node.Identify(h.dir)
+			if err != nil {
 				t.Fatal(err)
 			}
 			net.hosts[name] = h

@@ -197,7 +197,8 @@ func (d *Dispatcher) watch(id protocol.ID) (changed <-chan struct{}, stop func()
 	return w.changed, func() {
 		d.mu.Lock()
 		defer d.mu.Unlock()
-		if w.waiters--; w.waiters == 0 && d.watches[id] == w {
+		w.waiters--
+		if w.waiters == 0 && d.watches[id] == w {
 			delete(d.watches, id)
 		}
 	}

@@ -48,7 +48,8 @@ func (r *rig) options() outbox.Options {
 
 func (r *rig) open() {
 	var err error
-	if r.Store, err = outbox.Open("outbox", r.options()); err != nil {
+	r.Store, err = outbox.Open("outbox", r.options())
+	if err != nil {
 		r.t.Fatal(err)
 	}
 }

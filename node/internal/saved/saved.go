@@ -151,11 +151,13 @@ func parse(text []byte) (File, error) {
 
 func (e entry) peer() (p Peer, err error) {
 	if e.Name != "" {
-		if p.Name, err = Name(e.Name); err != nil {
+		p.Name, err = Name(e.Name)
+		if err != nil {
 			return p, err
 		}
 	}
-	if p.Address, err = transport.ParseAddress(e.Address); err != nil {
+	p.Address, err = transport.ParseAddress(e.Address)
+	if err != nil {
 		return p, err
 	}
 	p.Grants = slices.Compact(slices.Sorted(slices.Values(e.Grants)))
