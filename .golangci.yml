@@ -89,6 +89,10 @@ linters:
           deny:
             - { pkg: github.com/wilco-p2p/wilco/node/internal/receiver, desc: the outbox needs only the caller }
             - { pkg: github.com/wilco-p2p/wilco/node/internal/links, desc: the outbox needs only the caller }
+        links:
+          files: ["**/node/internal/links/**", "!$test"]
+          deny:
+            - { pkg: github.com/wilco-p2p/wilco/node/internal/outbox, desc: links and the outbox do not know each other }
         state-machine:
           files: ["**/node/internal/caller/fsm/**", "!$test"]
           list-mode: strict
