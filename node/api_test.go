@@ -43,7 +43,8 @@ func TestCallInterceptorsSeeEveryKindOfCallInOrder(t *testing.T) {
 		id, _ := a.Send(ctx, "b", "op", nil, own)
 		sent, _ := a.Result(ctx, node.Query{ID: id, Wait: true})
 		replies := []string{string(called), typed, string(sent.Reply)}
-		for chunk := range a.Stream(ctx, "b", "op", nil, own) {
+		for chunk, err := range a.Stream(ctx, "b", "op", nil, own) {
+			check(err)
 			replies = append(replies, string(chunk))
 		}
 		for _, reply := range replies {

@@ -109,7 +109,7 @@ func (b *clientBody) Read(p []byte) (n int, _ error) {
 		return 0, b.err
 	}
 	n, b.err = b.res.Body.Read(p)
-	if b.err != nil && b.err != io.EOF {
+	if b.err != nil && b.err != io.EOF { //nolint:errorlint // A failure that wraps it is no clean end.
 		b.err = b.explain(b.err)
 	}
 	return n, b.err
