@@ -30,7 +30,9 @@ func intercept(h Handler, interceptors []HandlerInterceptor) Handler {
 //
 // If the interceptor does not call next, the call fails as ErrBadRequest, and unwraps to
 // its error. It can neither repeat a call, nor hide or change a failure. An error that
-// it returns after a success fails the call as ErrInvalidReply.
+// it returns after a success fails the call as ErrInvalidReply, although a send
+// stays queued. If it returns while next is running on another goroutine, the call waits
+// for that. A next that is called later does nothing, and fails.
 type CallInterceptor func(ctx context.Context, call *Call, next func(context.Context) error) error
 
 // Call is a call that is about to be made.

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wilco-p2p/wilco/node/internal/caller"
@@ -25,5 +26,8 @@ func (n *Node) Send(ctx context.Context, peer, op string, body []byte, opts ...C
 		id, err = n.outbox.Send(ctx, c.Peer, c.Op, c.Body, opts)
 		return err
 	})
+	if e, ok := errors.AsType[*Error](err); ok && !id.IsZero() {
+		e.ID = id // It is queued, and an interceptor has then failed.
+	}
 	return id, err
 }

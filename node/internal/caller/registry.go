@@ -73,6 +73,9 @@ func (t *registry) remove(c *Call) *callEnd {
 	return c.entry.end
 }
 
+// errPanicked ends a call in which the application's own code has panicked.
+var errPanicked = protocol.Faultf(protocol.Cancelled, protocol.RanUnknown, "the caller panicked")
+
 // unregister tells the step's record, and whoever waits in Result or Cancel, how the
 // call ended. If the application panicked there is neither a result nor an error.
 func (c *Call) unregister(reply []byte, err *core.Error) {
@@ -91,7 +94,7 @@ func (c *Call) unregister(reply []byte, err *core.Error) {
 	case err != nil:
 		core.Fail(s, new(*err))
 	case !succeeded:
-		core.Fail(s, c.ErrorOf(protocol.Faultf(protocol.Cancelled, protocol.RanUnknown, "the caller panicked"), protocol.RanUnknown))
+		core.Fail(s, c.ErrorOf(errPanicked, errPanicked.Ran))
 	case c.reader.yield != nil && c.reader.count > 0:
 		core.Fail(s, c.ErrorOf(protocol.Faultf(protocol.Gone, protocol.RanYes, "it has succeeded, and its reply was streamed to its caller"), protocol.RanYes))
 	default:
