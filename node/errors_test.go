@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -192,5 +193,24 @@ func TestNilPointerAsAnErrorIsAPanicOfItsHandlerAlone(t *testing.T) {
 		_, err := p.call(t.Context(), "")
 		wantError(t, err, node.ErrPanic, node.RanYes)
 		p.wantServing(t)
+	})
+}
+
+func TestTheCauseOfACallsErrorDoesNotChooseItsHandlersOutcome(t *testing.T) {
+	nodetest.Run(t, []string{"a", "b", "c"}, func(t *testing.T, net *nodetest.Network) {
+		var starts atomic.Int64
+		net.Start("c", node.Config{Allow: []string{"b"}}, func(n *node.Node) {
+			n.Handle("op", func(context.Context, *node.Request) ([]byte, error) { starts.Add(1); return nil, nil })
+		})
+		net.Start("b", node.Config{Allow: []string{"a"}}, func(n *node.Node) {
+			n.Handle("op", func(ctx context.Context, _ *node.Request) ([]byte, error) {
+				return n.Call(ctx, "c", "op", nil, node.Check(func([]byte) error { return node.TryLater(0) }))
+			})
+		})
+		_, err := net.Start("a", node.Config{}, nil).Node().Call(t.Context(), "b", "op", nil)
+		if starts.Load() != 1 {
+			t.Errorf("the work was done %d times", starts.Load())
+		}
+		wantError(t, err, node.ErrFailed, node.RanYes)
 	})
 }

@@ -63,16 +63,31 @@ func (e *Error) Is(target error) bool {
 func (e *Error) Unwrap() error { return e.cause }
 
 // Wrap makes cause what e unwraps to, and returns e. Another call's failure is left
-// out, because errors.Is would then match two codes.
+// out, because errors.Is would then match two codes. So is a HandlerError, because a
+// handler that returned e would then seem to say, for example, that it did nothing.
 func Wrap(e *Error, cause error) *Error {
-	if _, coded := errors.AsType[protocol.Code](cause); coded {
-		return e
-	}
-	if _, ofCall := errors.AsType[*Error](cause); !ofCall {
+	_, coded := errors.AsType[protocol.Code](cause)
+	_, ofCall := errors.AsType[*Error](cause)
+	_, ofHandler := errors.AsType[*HandlerError](cause)
+	if !coded && !ofCall && !ofHandler {
 		e.cause = cause
 	}
 	return e
 }
+
+// HandlerError is an error by which a handler chooses how its request ends. The
+// functions of package node that make one, such as TryLater, say what each means.
+type HandlerError struct {
+	Err        error
+	Code       protocol.Code
+	RetryAfter time.Duration
+
+	Deliberate, Crashed, Overloaded bool
+}
+
+func (e *HandlerError) Error() string { return e.Err.Error() }
+
+func (e *HandlerError) Unwrap() error { return e.Err }
 
 // Mistake is err, if there is one, as the fault of whoever asked.
 func Mistake(err error) error {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"strconv"
-	"time"
 
 	"github.com/wilco-p2p/wilco/dedup"
 	"github.com/wilco-p2p/wilco/node/internal/core"
@@ -16,26 +15,12 @@ import (
 // errPanic stands for the error of a handler that never returned.
 var errPanic = errors.New("the handler crashed; the peer's log has the details")
 
-// HandlerError is an error by which a handler chooses how its request ends. The
-// functions of package node that make one, such as TryLater, say what each means.
-type HandlerError struct {
-	Err        error
-	Code       protocol.Code
-	RetryAfter time.Duration
-
-	Deliberate, Crashed, Overloaded bool
-}
-
-func (e *HandlerError) Error() string { return e.Err.Error() }
-
-func (e *HandlerError) Unwrap() error { return e.Err }
-
 // handlerErrorOf is the HandlerError that err wraps, or else the zero one.
-func handlerErrorOf(err error) HandlerError {
-	if e, ok := errors.AsType[*HandlerError](err); ok {
+func handlerErrorOf(err error) core.HandlerError {
+	if e, ok := errors.AsType[*core.HandlerError](err); ok {
 		return *e
 	}
-	return HandlerError{}
+	return core.HandlerError{}
 }
 
 // setOutcome turns what the handler returned into the run's outcome. stopped is why

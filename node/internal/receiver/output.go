@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/wilco-p2p/wilco/dedup"
+	"github.com/wilco-p2p/wilco/node/internal/core"
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
@@ -73,7 +74,7 @@ func (r *Run) Send(chunk []byte) error {
 	case ctx.Err() != nil || o.sealed:
 		o.err = context.Cause(ctx)
 	case len(chunk) > limit:
-		o.err = &HandlerError{Err: fmt.Errorf("a chunk has %d bytes, and the limit is %d", len(chunk), limit), Code: protocol.TooLarge}
+		o.err = &core.HandlerError{Err: fmt.Errorf("a chunk has %d bytes, and the limit is %d", len(chunk), limit), Code: protocol.TooLarge}
 	default:
 		o.chunks = append(o.chunks, bytes.Clone(chunk))
 		o.size += len(chunk)
