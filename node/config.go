@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/ed25519"
 	"log/slog"
+	"maps"
 	"path/filepath"
 	"time"
 
@@ -128,6 +129,7 @@ func (c *Config) prepare() (err error) {
 	if err := c.Validate(saved); err != nil {
 		return err
 	}
+	c.Groups = maps.Clone(c.Groups) // Status reads it, and the program may reuse its own.
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.DrainTimeout = cmp.Or(c.DrainTimeout, defaultDrainTimeout)
 	c.Limits = c.Limits.withDefaults()

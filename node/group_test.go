@@ -305,3 +305,13 @@ func TestAHedgeOutrunsASlowMemberWithinTheBudget(t *testing.T) {
 		r.wantEachOnce(t)
 	})
 }
+
+func TestStatusIgnoresLaterChangesToTheConfigsGroups(t *testing.T) {
+	groups := map[string]node.Group{}
+	n := must(node.New(node.Config{Groups: groups}))
+	defer n.Close()
+	groups["later"] = node.Group{Members: []string{n.ID()}}
+	if s := n.Status(); len(s.Groups) > 0 {
+		t.Errorf("the node has the groups %v", s.Groups)
+	}
+}
