@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -134,4 +135,13 @@ func TestResultAndCancelReachACallToAGroup(t *testing.T) {
 		_, err = a.Result(t.Context(), node.Query{Peer: "g", Op: "op", Key: "unused"})
 		wantError(t, err, node.ErrNotFound, node.RanUnknown)
 	})
+}
+
+func TestAQueryThatNamesNoRequestSaysHowTo(t *testing.T) {
+	n := must(node.New(node.Config{}))
+	defer n.Close()
+	_, err := n.Result(t.Context(), node.Query{})
+	if e := wantError(t, err, node.ErrBadRequest, node.RanUnknown); !strings.Contains(e.Message, "by its ID") {
+		t.Errorf("the message is %q", e.Message)
+	}
 }

@@ -159,7 +159,7 @@ func (cr *Caller) QueryCall(ctx context.Context, q Query, p fsm.Purpose) (f Answ
 func (q *Query) Identify() error {
 	switch {
 	case q.ID.IsZero() == (q.Key == ""):
-		return protocol.Faultf(protocol.BadRequest, protocol.RanUnknown, "name the request either by its protocol.ID, or by its operation and key")
+		return protocol.Faultf(protocol.BadRequest, protocol.RanUnknown, "name the request either by its ID, or by its operation and key")
 	case q.Key == "":
 		return nil
 	}
