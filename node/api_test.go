@@ -102,6 +102,9 @@ func countTo(_ context.Context, _ *node.Request, last int) iter.Seq2[int, error]
 func TestATypedStreamYieldsItsValuesAndThenItsFailure(t *testing.T) {
 	chunked := func(_ context.Context, req *node.Request) ([]byte, error) {
 		for chunk := range strings.SplitSeq(strings.Trim(string(req.Body), `"`), "|") {
+			if chunk == "fail" {
+				return nil, errors.New("cut short")
+			}
 			if err := req.Send([]byte(chunk)); err != nil {
 				return nil, err
 			}
@@ -118,14 +121,15 @@ func TestATypedStreamYieldsItsValuesAndThenItsFailure(t *testing.T) {
 			values []int
 			code   node.Code
 		}{
-			"JSON":             {node.StreamJSON[int](ctx, a, "b", "json", 3), []int{1, 2, 3}, ""},
-			"CBOR":             {node.StreamCBOR[int](ctx, a, "b", "cbor", 3), []int{1, 2, 3}, ""},
-			"none":             {node.StreamJSON[int](ctx, a, "b", "json", 0), nil, ""},
-			"in one chunk":     {node.StreamCBOR[int](ctx, a, "b", "cbor", 3, whole), []int{1, 2, 3}, ""},
-			"cut anywhere":     {node.StreamJSON[int](ctx, a, "b", "op", "1|2 3|4"), []int{12, 34}, ""},
-			"a failed handler": {node.StreamJSON[int](ctx, a, "b", "json", 2), []int{1, 2}, node.ErrFailed},
-			"a wrong value":    {node.StreamJSON[int](ctx, a, "b", "op", "1 |true"), []int{1}, node.ErrInvalidReply},
-			"half a value":     {node.StreamJSON[int](ctx, a, "b", "op", "1 |["), []int{1}, node.ErrInvalidReply},
+			"JSON":              {node.StreamJSON[int](ctx, a, "b", "json", 3), []int{1, 2, 3}, ""},
+			"CBOR":              {node.StreamCBOR[int](ctx, a, "b", "cbor", 3), []int{1, 2, 3}, ""},
+			"none":              {node.StreamJSON[int](ctx, a, "b", "json", 0), nil, ""},
+			"in one chunk":      {node.StreamCBOR[int](ctx, a, "b", "cbor", 3, whole), []int{1, 2, 3}, ""},
+			"cut anywhere":      {node.StreamJSON[int](ctx, a, "b", "op", "1|2 3|4"), []int{12, 34}, ""},
+			"a failed handler":  {node.StreamJSON[int](ctx, a, "b", "json", 2), []int{1, 2}, node.ErrFailed},
+			"a value cut short": {node.StreamJSON[int](ctx, a, "b", "op", "1 |2|fail"), []int{1}, node.ErrFailed},
+			"a wrong value":     {node.StreamJSON[int](ctx, a, "b", "op", "1 |true"), []int{1}, node.ErrInvalidReply},
+			"half a value":      {node.StreamJSON[int](ctx, a, "b", "op", "1 |["), []int{1}, node.ErrInvalidReply},
 		} {
 			var values []int
 			var failure error
