@@ -42,7 +42,7 @@
 // [Node.Send] queues a request on disk, and the node delivers it through
 // restarts of either side. [Node.Result] and [Node.Cancel] reach a send, a call
 // of this node's, or a request on a peer or group. [Node.Requests] lists what is
-// unfinished, and [Node.Resolve] settles what a crash interrupted.
+// unfinished, and [Node.Resolve] closes or retries what a crash interrupted.
 //
 // # Serving
 //

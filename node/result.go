@@ -19,7 +19,7 @@ type Query struct {
 }
 
 // Result says how far a request has come and, if it is over, gives its reply or
-// its failure in the RequestStatus. The error is for a question that got no answer. It
+// its failure in the RequestStatus. The error is for a query that got no answer. It
 // is an *Error whose Ran is unknown: not even ErrNotFound proves anything, since
 // a peer forgets a plain call once its caller has the result.
 //

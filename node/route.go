@@ -76,5 +76,5 @@ type Group struct {
 	SharedLedger bool
 }
 
-// MaxMembers is the size of the largest group.
-const MaxMembers = 64
+// maxMembers is the size of the largest group.
+const maxMembers = 64

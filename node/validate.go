@@ -102,7 +102,7 @@ func (v *validator) names(saved map[string]string) {
 		v.name(path, name)
 		_, err := v.resolve(name)
 		v.require(err != nil, path, "a peer has that name")
-		v.require(len(g.Members) > 0 && len(g.Members) <= MaxMembers, path.then("Members"), "it has %d members, and needs from 1 to %d", len(g.Members), MaxMembers)
+		v.require(len(g.Members) > 0 && len(g.Members) <= maxMembers, path.then("Members"), "it has %d members, and needs from 1 to %d", len(g.Members), maxMembers)
 		for i, member := range g.Members {
 			id := v.peer(path.then("Members", i), member)
 			v.require(!slices.Contains(v.members[name], id), path.then("Members", i), "%q is a member twice; each needs an identity of its own", member)

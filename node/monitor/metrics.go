@@ -98,7 +98,7 @@ func (s *scrape) edges(table *edges, noun, help string) {
 			case node.EventDuplicate:
 				s.counter("duplicates_total", "Repeated requests that joined their run, or were replayed.", n, l)
 			case node.EventRetry:
-				s.counter("retries_total", "Setbacks after which a call tried again.", n, l)
+				s.counter("retries_total", "Errors after which a call tried again.", n, l)
 			case node.EventRetryDenied:
 				s.counter("retries_denied_total", "Retries that the peer's budget did not allow.", n, l)
 			case node.EventHedge:

@@ -219,7 +219,7 @@ func (c *client) deliver(ctx context.Context, q gateway.Request) error {
 			return nil
 		case err == nil:
 			heard = time.Now()
-		case hopeless(err):
+		case permanent(err):
 			pause(ctx, closeGrace)
 			return undelivered(err)
 		case time.Since(heard) >= c.lease:
@@ -236,7 +236,7 @@ func undelivered(err error) error {
 	return errors.New("a message could not be delivered: " + err.Error())
 }
 
-func hopeless(err error) bool {
+func permanent(err error) bool {
 	codes := []node.Code{node.ErrBadRequest, node.ErrTooLarge, node.ErrDenied, node.ErrUnknownOp}
 	return slices.ContainsFunc(codes, func(code node.Code) bool { return errors.Is(err, code) })
 }

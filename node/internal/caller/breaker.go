@@ -86,7 +86,7 @@ type permit struct {
 	reach, work policy.Ticket
 }
 
-// admit takes the call past the breakers of c.to.
+// admit takes the call past the breakers of c.To.
 func (c *Call) admit(now time.Time) *protocol.Fault {
 	if !c.machine.Policed() {
 		return nil

@@ -1,8 +1,8 @@
 // Package links is a node's connections. It starts the transport, says HELLO, and
 // gives each frame that arrives to the caller or to the receiver.
 //
-// It has one mutex, which orders Start and Drain. Only the transport's own locks
-// are taken while that is held.
+// It has one mutex, which orders Start and Drain. Start takes the locks of the peers,
+// the transport and the outbox under it, and none of those calls Start or Drain.
 package links
 
 import (

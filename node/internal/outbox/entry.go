@@ -22,7 +22,7 @@ const (
 	minRecheck = 5 * time.Second
 	maxRecheck = time.Hour
 
-	// freshness is how long a refusal is still news, to whoever was waiting for it.
+	// freshness is how long a refusal still counts as current, for whoever was waiting for it.
 	freshness = time.Second
 
 	unnumbered = math.MaxUint64

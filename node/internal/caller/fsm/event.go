@@ -134,7 +134,7 @@ type Action struct {
 	// that is lost, and Leave stops listening on a link that has closed.
 	Discard, Leave bool
 
-	// Announce means that the acceptance is news to the application.
+	// Announce means that the application has yet to be told that the call is queued or running.
 	Announce bool
 	// StopBackoff ends a backoff, with no retry.
 	StopBackoff bool

@@ -20,13 +20,13 @@ type reply struct {
 func IsRefusal(r *protocol.Result) bool { return r.Fault != nil && r.Fault.Refusal() }
 
 func (m *Machine) onAccepted(e *Event) Action {
-	news := !m.held || e.Running && !m.started
+	changed := !m.held || e.Running && !m.started
 	m.accepted(e.Running)
 	if m.purpose == Cancel && e.Running && e.Result == nil {
 		return m.end(nil) // The handler has been told, and may take its time to stop.
 	}
 	m.backingOff = m.backingOff && !e.Listening
-	return Action{Do: Wait, Announce: news && m.purpose != Cancel, StopBackoff: e.Listening}
+	return Action{Do: Wait, Announce: changed && m.purpose != Cancel, StopBackoff: e.Listening}
 }
 
 // onResponse acts on the most conclusive thing that has arrived.
