@@ -76,6 +76,8 @@ func (r *hopRequest) explain(err error) error {
 	switch {
 	case l.Err() != nil:
 		return fmt.Errorf("%w: %s", ErrRelayDown, l.Err().Error())
+	case l.conn.IsClosed(): // The link has yet to notice.
+		return fmt.Errorf("%w: %s", ErrRelayDown, lost(err).Error())
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case !l.ToRelay():

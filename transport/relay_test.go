@@ -179,6 +179,7 @@ func TestRelaySaysWhyItGivesNoCircuit(t *testing.T) {
 		relay.distrust.Store(true)
 		relay.Announce()
 		w.takes(0, time.Second, func() { <-open.Done() })
+		letNetworkDrain() // The link to the relay may outlast its circuit by an instant.
 		wantError(w, why(b.ID(), relay.address()), ErrRelayRefused)
 		relay.kill()
 		wantError(w, why(b.ID(), relay.address()), ErrRelayDown)
