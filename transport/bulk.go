@@ -176,10 +176,8 @@ func (l *Link) writeBulk(stream *bulkStream) error {
 		if p == nil {
 			break
 		}
-		for _, part := range [][]byte{p.header, p.body} {
-			if _, err := rw.Write(part); err != nil {
-				return err
-			}
+		if err := l.writeBulkFrame(rw, p); err != nil {
+			return err
 		}
 		l.mu.Lock()
 		l.dropBulkFrame(stream, p)
@@ -192,12 +190,26 @@ func (l *Link) writeBulk(stream *bulkStream) error {
 	return nil
 }
 
+func (l *Link) writeBulkFrame(w io.Writer, p *bulkFrame) error {
+	_, err := w.Write(p.header)
+	for rest := p.body; err == nil && len(rest) > 0; {
+		var n int
+		n, err = l.writePiece(w, rest)
+		rest = rest[n:]
+	}
+	return err
+}
+
 // nextBulkFrame waits for a frame that is still wanted. If none comes, or none can,
 // it retires the stream and returns nil.
 func (l *Link) nextBulkFrame(stream *bulkStream) *bulkFrame {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.awaitBulkFrame(stream) {
+		l.awaitFlight()
+		if len(stream.frames) == 0 {
+			continue // Its sender gave up meanwhile.
+		}
 		p := stream.frames[0]
 		if p.unwanted() {
 			l.dropBulkFrame(stream, p)

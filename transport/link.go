@@ -64,6 +64,7 @@ type Link struct {
 	linger  time.Duration
 	control batcher
 	bulk    bulkPool
+	flight  *flight // nil on QUIC
 }
 
 func newLink(h *Host, c conn, dialled []endpoint) *Link {
@@ -81,6 +82,7 @@ func newLink(h *Host, c conn, dialled []endpoint) *Link {
 	l.remote, _ = endpointOf(c.RemoteMultiaddr())
 	l.circuit, _ = c.(*circuit)
 	l.seedRTT()
+	l.flight = l.newFlight()
 	l.wanted.Store(len(dialled) > 0 || h.keeps(l.peer))
 	l.hasControl.Store(len(dialled) > 0)
 	return l

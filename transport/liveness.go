@@ -33,6 +33,7 @@ type liveness struct {
 	uploadingUntil atomicDuration
 
 	stamp          atomic.Uint64
+	nonce          atomic.Uint64  // the last that we made
 	baseRTT        atomicDuration // in the handshake, when no queue had built up
 	rtt, deviation atomicDuration
 	raised         atomic.Pointer[raisedLimit]
@@ -110,6 +111,15 @@ func (l *Link) refreshInterval() time.Duration {
 	return max(min(interval, l.host.config.Grace/stampsPerGrace), time.Millisecond)
 }
 
+// probeSpacing thins out the probes on a long path that is not QUIC's. There a probe
+// cannot overtake an earlier one that was lost, and only takes room from the calls.
+func (l *Link) probeSpacing() time.Duration {
+	if l.kind() == OverQUIC {
+		return 0
+	}
+	return min(l.baseRTT.get(), l.RTT()) / 2
+}
+
 func (l *Link) check(w *watch, why cause) error {
 	l.alert.Store(false) // Before the holds are read, so that none goes unnoticed.
 	if why == idling && l.holds.Load() > 0 {
@@ -117,6 +127,7 @@ func (l *Link) check(w *watch, why cause) error {
 	}
 	lastRead, now := l.lastRead.get(), l.now()
 	w.refresh, w.ponged, w.deadAfter = l.refreshInterval(), l.ponged.get(), l.DeadAfter()
+	w.spacing = l.probeSpacing()
 	if w.deadAfter > l.host.config.DeadAfter {
 		w.ponged = 0 // Only PINGs of our own can show that the path is quick again.
 	}

@@ -68,7 +68,17 @@ func (l *Link) Fresh(stamp uint64) bool {
 
 // Stamps and nonces are the link's age, counted from 1, so neither needs a record.
 func (l *Link) newStamp() uint64 { return uint64(l.now()/time.Millisecond) + 1 }
-func (l *Link) newNonce() uint64 { return uint64(l.now()/time.Microsecond) + 1 }
+
+// newNonce exceeds every earlier nonce, so that a PONG says which PINGs came before it.
+func (l *Link) newNonce() uint64 {
+	now := uint64(l.now()/time.Microsecond) + 1
+	for {
+		last := l.nonce.Load()
+		if next := max(now, last+1); l.nonce.CompareAndSwap(last, next) {
+			return next
+		}
+	}
+}
 
 func (l *Link) noteStamp(stamp uint64) {
 	if stamp != 0 {
@@ -102,6 +112,7 @@ func (l *Link) onPong(f *protocol.Pong) {
 		return
 	}
 	rtt := time.Duration(max(now-f.Nonce, 1)) * time.Microsecond
+	defer l.acknowledge(f.Nonce) // once the round trip has been measured
 	l.pinging.Lock()
 	defer l.pinging.Unlock()
 	l.measure(rtt)

@@ -36,7 +36,7 @@ type batcher struct {
 // were held up so recently that they may not have been answered yet.
 func (l *Link) Backlogged() bool {
 	now, writing := l.now(), l.control.writing.get()
-	return writing != 0 && now-writing > batchTime || now < l.control.slowUntil.get()
+	return writing != 0 && now-writing > batchTime || now < l.control.slowUntil.get() || l.flightIsSlow()
 }
 
 // Send queues a frame, and waits while the link's queue is full. After an error
@@ -59,6 +59,16 @@ func (l *Link) Send(ctx context.Context, f protocol.Frame, body []byte) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.flight != nil {
+		if cost := flightCost(f, body); cost > 0 {
+			return l.sendInFlight(ctx, f, body, cost)
+		}
+	}
+	return l.sendSmall(ctx, f, body)
+}
+
+// sendSmall adds a frame to a batch that has room for it. l.mu is held.
+func (l *Link) sendSmall(ctx context.Context, f protocol.Frame, body []byte) error {
 	if l.err == nil && l.control.clear() {
 		return l.batch(f, body)
 	}

@@ -11,6 +11,7 @@ import (
 type watch struct {
 	refresh   time.Duration // the longest gap between the stamps that we send
 	deadAfter time.Duration // the silence that a held link may keep
+	spacing   time.Duration // the least gap between probes of a silent link
 	phase     time.Duration // the host's age when the link opened
 	ponged    time.Duration // when we last sent a PONG, which carries a stamp too
 	alert     bool          // the quick timing applies
@@ -58,7 +59,8 @@ func (w *watch) step(now, lastRead time.Duration, why cause) verdict {
 		return dead
 	}
 	nextProbe := func() time.Duration {
-		return min(max(lastRead, w.probed)+interval, w.alignToTick(max(ponged, w.probed)+w.refresh))
+		silent := max(max(lastRead, w.probed)+interval, w.probed+w.spacing)
+		return min(silent, w.alignToTick(max(ponged, w.probed)+w.refresh))
 	}
 	v := wait
 	if paused || why == suspecting || now >= nextProbe() {
