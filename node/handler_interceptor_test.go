@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/protocol"
 )
+
 
 func ExampleHandlerInterceptor() {
 	ctx := context.Background()
@@ -81,7 +83,7 @@ func TestHandlerInterceptorsSkipReservedOperations(t *testing.T) {
 func TestHandlerInterceptorsDoNotHideSpeaks(t *testing.T) {
 	withPairConfig(t, bracketing("outer"), echo, func(t *testing.T, p *pair) {
 		p.b.Node().Handle("tools", node.Speaks("mcp", echo))
-		mcp := node.Meta(map[string]string{node.MetaProtocol: "mcp"})
+		mcp := node.Meta(map[string]string{protocol.MetaProtocol: "mcp"})
 		if reply, err := p.a.Node().Call(t.Context(), "b", "tools", []byte("x"), mcp); string(reply) != "outer(x)" {
 			t.Errorf("got %q, %v", reply, err)
 		}

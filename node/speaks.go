@@ -5,15 +5,12 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/wilco-p2p/wilco/node/internal/receiver"
+	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// MetaProtocol is the metadata key, "wilco.protocol", with which a call names the
-// protocol that it expects of its operation, such as "mcp". An operation whose
-// handler does not come from Speaks refuses such a call without running.
-const MetaProtocol = receiver.MetaProtocol
 
-// Speaks declares that h speaks the named protocol. It has to be the outermost
+// Speaks declares that h speaks the named protocol, such as "mcp". Any other handler
+// refuses a call that expects one, without running. Speaks has to be the outermost
 // wrapper of the handler that is given to Handle. Interceptors do not hide it.
 func Speaks(name string, h Handler) Handler { return speaker{name, h}.handle }
 
@@ -23,7 +20,7 @@ type speaker struct {
 }
 
 func (s speaker) handle(ctx context.Context, req *Request) ([]byte, error) {
-	if expected := req.Meta[MetaProtocol]; expected != "" && expected != s.protocol {
+	if expected := req.Meta[protocol.MetaProtocol]; expected != "" && expected != s.protocol {
 		return nil, BadRequest(fmt.Errorf("the operation speaks %q, and not %.40q", s.protocol, expected))
 	}
 	return s.handler(ctx, req)

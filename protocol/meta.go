@@ -11,3 +11,7 @@ const (
 	// MetaDegradedMissing names what was not done.
 	MetaDegradedMissing = MetaDegraded + ".missing"
 )
+
+// MetaProtocol is the key of a request's metadata that names the protocol which it
+// expects of its operation, such as "mcp" (spec R22).
+const MetaProtocol = ReservedPrefix + "protocol"

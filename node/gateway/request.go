@@ -12,8 +12,10 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
 	"github.com/wilco-p2p/wilco/protocol"
 )
+
 
 const noPeer = "the peer is empty; give a saved name, a peer ID or ID@host:port"
 
@@ -32,7 +34,7 @@ type Request struct {
 	TraceParent, TraceState string
 	Meta                    map[string]string
 
-	reserved *node.Reservation // by ReadRequest
+	reserved *policy.Reservation // by ReadRequest
 	parent   context.Context   // by ReadOutgoing
 }
 

@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"github.com/wilco-p2p/wilco/node"
+	"github.com/wilco-p2p/wilco/node/internal/policy"
+	"github.com/wilco-p2p/wilco/node/internal/receiver"
 	"github.com/wilco-p2p/wilco/protocol"
 )
+
 
 const (
 	// requestCost is what a request counts for beside its body.
@@ -44,7 +47,7 @@ func (c *Client) ReadRequest(w http.ResponseWriter, r *http.Request, peer, op st
 	if err := q.readHeader(r); err != nil {
 		return nil, err
 	}
-	return q.upload(w, r, c.quota.Reserve(node.HopsLeft(q.Context)), maxBody)
+	return q.upload(w, r, c.quota.Reserve(receiver.HopsLeft(q.Context)), maxBody)
 }
 
 // Release gives back the room that ReadRequest took for q and for its reply.
@@ -56,7 +59,7 @@ func (q *Request) Release() {
 }
 
 // upload returns q with r's body, which it holds under reserved.
-func (q *Request) upload(w http.ResponseWriter, r *http.Request, reserved *node.Reservation, limit int) (*Request, error) {
+func (q *Request) upload(w http.ResponseWriter, r *http.Request, reserved *policy.Reservation, limit int) (*Request, error) {
 	q.reserved = reserved
 	var err error = &http.MaxBytesError{Limit: int64(limit)}
 	if r.ContentLength <= int64(limit) {

@@ -20,6 +20,7 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
+
 const (
 	retryPause = time.Second
 	// closeGrace is how long a session that refuses messages has to end by itself,
@@ -87,7 +88,7 @@ func (c *client) listen(ctx context.Context) error {
 		failed = c.receive(batch)
 		return failed
 	}}
-	meta := map[string]string{node.MetaProtocol: protocolName, metaVerb: verbOpen, metaProbes: "1"}
+	meta := map[string]string{protocol.MetaProtocol: protocolName, metaVerb: verbOpen, metaProbes: "1"}
 	open := gateway.Request{Peer: c.peer, Op: c.op, Timeout: protocol.MaxTimeout, Meta: meta}
 	_, err := c.api.Call(ctx, open, messages, nil)
 	switch {

@@ -11,7 +11,7 @@ package mcp
 
 import "time"
 
-// protocolName is what a session expects of its operation; see node.MetaProtocol.
+// protocolName is what a session expects of its operation; see protocol.MetaProtocol.
 const protocolName = "mcp"
 
 // The metadata of a call.

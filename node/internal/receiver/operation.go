@@ -16,10 +16,6 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-// MetaProtocol is the metadata key that names the protocol which a request expects
-// of its operation (spec R22).
-const MetaProtocol = "wilco.protocol"
-
 // Handler does an operation's work.
 type Handler func(ctx context.Context, req Request) ([]byte, error)
 
@@ -45,7 +41,7 @@ type Operation struct {
 	Transactional bool
 	// PoolName is empty for an operation that has a pool of its own.
 	PoolName string
-	// ChecksProtocol means that the handler itself looks at MetaProtocol.
+	// ChecksProtocol means that the handler itself looks at protocol.MetaProtocol.
 	ChecksProtocol bool
 
 	pool     *core.Pool
@@ -60,7 +56,7 @@ func (op *Operation) rerunnable() bool { return op.Idempotent || op.Transactiona
 
 // checkProtocol refuses a request that expects a protocol of an ordinary operation.
 func (op *Operation) checkProtocol(meta protocol.Meta) *protocol.Fault {
-	if expected := meta[MetaProtocol]; expected != "" && !op.ChecksProtocol {
+	if expected := meta[protocol.MetaProtocol]; expected != "" && !op.ChecksProtocol {
 		return protocol.Faultf(protocol.BadRequest, protocol.RanNo, "%q is an ordinary operation, and does not speak %.40q", op.Name, expected)
 	}
 	return nil
