@@ -22,7 +22,7 @@ const (
 	hopTimeout = 2 * time.Second
 	// maxInspections is how many a node answers at once.
 	maxInspections = 16
-	// maxVia is how many nodes may pass one question on.
+	// maxVia is how many nodes may pass one query on.
 	maxVia = protocol.DefaultMaxHops - 1
 	// maxItems bounds every list in a report.
 	maxItems = 1024
@@ -33,7 +33,7 @@ type inspectRequest struct {
 	Version int
 	// ID asks for a trace's spans. Zero asks for the node's traffic.
 	ID node.ID
-	// Via, if there is any, are the peers through which to pass the question.
+	// Via, if there is any, are the peers through which to pass the query.
 	// The last is the one to answer. A node never fans out by itself, so
 	// whoever began has the only say in how many are asked.
 	Via []string
@@ -54,7 +54,7 @@ type report struct {
 
 type neighbour struct {
 	ID, Name, Address string
-	// Serves is false for a caller that, as far as is known, answers no questions.
+	// Serves is false for a caller that, as far as is known, answers no queries.
 	Serves bool
 }
 
@@ -102,12 +102,12 @@ func (m *Monitor) inspect(ctx context.Context, req *node.Request) ([]byte, error
 	status := m.node.Status()
 	next, known := m.neighbours(&status)[q.Via[0]]
 	if !known || len(q.Via) > maxVia {
-		return nil, node.BadRequest(errors.New("this node passes a question on only to its own peers"))
+		return nil, node.BadRequest(errors.New("this node passes a query on only to its own peers"))
 	}
 	return m.send(ctx, next.target(), q.ID, q.Via[1:])
 }
 
-// send asks peer, which passes the question on through via.
+// send asks peer, which passes the query on through via.
 func (m *Monitor) send(ctx context.Context, peer string, id node.ID, via []string) ([]byte, error) {
 	body, err := cbor.Marshal(inspectRequest{inspectVersion, id, via})
 	if err != nil {

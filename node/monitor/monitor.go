@@ -136,7 +136,7 @@ func (m *Monitor) observe(e node.Event) {
 		m.served.ofRequest(&e).count(&e)
 	default:
 		if e.Op == "" && e.Kind != node.EventBreaker {
-			return // a link, or a question about a request that is not itself one
+			return // a link, or a query about a request that is not itself one
 		}
 		m.calls.ofCall(&e).count(&e)
 	}

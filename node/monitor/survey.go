@@ -23,7 +23,7 @@ const (
 	surveyPatience = 15 * time.Second
 )
 
-// survey asks the nodes of a chain one question, outward from this one, until
+// survey asks the nodes of a chain the same thing, outward from this one, until
 // each has answered once. It reaches a node the way the calls did, through the one
 // that told of it, or else directly.
 type survey struct {
