@@ -2,7 +2,7 @@ package node_test
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -52,11 +52,10 @@ func TestAStepsRecordsLastAsLongAsItsParentMayRunAgain(t *testing.T) {
 }
 
 func TestARunThatWakesAfterItsSuccessorHasEndedRepeatsNoStep(t *testing.T) {
-	var woken sync.WaitGroup
+	var woken atomic.Bool
 	h := func(ctx context.Context, n *node.Node, req *node.Request) ([]byte, error) {
 		if !req.Again {
-			woken.Add(1)
-			defer woken.Done()
+			defer woken.Store(true)
 			// A process that was paused learns late that it has lost its lease.
 			ctx = context.WithoutCancel(ctx)
 			time.Sleep(time.Minute)
@@ -72,7 +71,10 @@ func TestARunThatWakesAfterItsSuccessorHasEndedRepeatsNoStep(t *testing.T) {
 		if reply, err := s.caller.Call(t.Context(), "shop", "order", nil); string(reply) != "receipt 1" {
 			t.Errorf("got %q, %v", reply, err)
 		}
-		woken.Wait()
+		time.Sleep(2 * time.Minute)
+		if !woken.Load() {
+			t.Error("the first run has not ended")
+		}
 		s.wantCharges(t, 1)
 	})
 }
