@@ -63,7 +63,7 @@ func (w *world) checkStarts(j *job) {
 		switch {
 		case slices.ContainsFunc(harmful, func(earlier *start) bool { return !w.forgotten(earlier, s.at) }):
 			repeats++
-		case len(harmful) > 0:
+		case slices.ContainsFunc(harmful, func(earlier *start) bool { return !w.senderForgot(j, earlier, s) }):
 			askedAnew++
 		case i > 0 && j.hedge == 0 && s.process.machine != j.starts[i-1].process.machine:
 			w.see(sawTakeover)
@@ -72,6 +72,14 @@ func (w *world) checkStarts(j *job) {
 	if repeats+max(1+askedAnew-len(j.root().asks), 0) > j.releases() {
 		w.complain("second start", "%v started %d times", j, len(j.starts))
 	}
+}
+
+// senderForgot reports whether j is a step, and the one node that sent it both times
+// lost its own record of the earlier start. That is then no ask of its parent's.
+func (w *world) senderForgot(j *job, earlier, s *start) bool {
+	return j.parent != nil && earlier.caller == s.caller && slices.ContainsFunc(j.parent.starts, func(run *start) bool {
+		return !run.at.After(earlier.at) && w.forgotten(&start{at: earlier.at, process: run.process}, s.at)
+	})
 }
 
 // mayRerun reports whether s is a harmless repeat of earlier, which it is if the
