@@ -126,7 +126,7 @@ func (c *Config) prepare() (err error) {
 			return err
 		}
 	}
-	if err := c.Validate(saved); err != nil {
+	if err := (&validator{Config: c, laterPeers: true}).run(saved); err != nil {
 		return err
 	}
 	c.Groups = maps.Clone(c.Groups) // Status reads it, and the program may reuse its own.

@@ -10,7 +10,6 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-
 func ExampleHandlerInterceptor() {
 	ctx := context.Background()
 	requireTenant := func(ctx context.Context, req *node.Request, next node.Handler) ([]byte, error) {

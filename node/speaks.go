@@ -8,7 +8,6 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-
 // Speaks declares that h speaks the named protocol, such as "mcp". Any other handler
 // refuses a call that expects one, without running. Speaks has to be the outermost
 // wrapper of the handler that is given to Handle. Interceptors do not hide it.

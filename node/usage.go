@@ -8,7 +8,6 @@ import (
 	"github.com/wilco-p2p/wilco/node/internal/policy"
 )
 
-
 // Usage is what a node holds in memory for requests and replies.
 type Usage = policy.Usage
 

@@ -20,9 +20,13 @@ import (
 const maxBodyLimit = 1 << 30
 
 // Validate returns the first mistake in c as a *ConfigError, or nil. saved are the
-// peers in the node's directory, as SavedNames gives them. New calls it.
+// peers in the node's directory, as SavedNames gives them. New makes the same checks,
+// but lets a route name a peer that the program is yet to join or add.
 func (c *Config) Validate(saved map[string]string) error {
-	v := &validator{Config: c}
+	return (&validator{Config: c}).run(saved)
+}
+
+func (v *validator) run(saved map[string]string) error {
 	v.settings()
 	v.limits()
 	v.names(saved)
@@ -198,10 +202,9 @@ func (v *validator) routes() {
 }
 
 // callee checks a peer or group and an operation, of which either may be empty.
-// A name need not be known yet, because the program may join or add that peer later.
 func (v *validator) callee(path at, peer, op string) {
-	if strings.ContainsAny(peer, "@/") {
-		v.peer(path.then("Peer"), peer)
+	if peer != "" && !v.laterPeers || strings.ContainsAny(peer, "@/") {
+		v.peerOrGroup(path.then("Peer"), peer)
 	}
 	if op != "" {
 		v.check(path.then("Op"), protocol.CheckOp(op))

@@ -41,9 +41,10 @@ func (e *ConfigError) Unwrap() []error { return []error{e.Err, ErrBadRequest} }
 // validator checks a Config, and keeps the first mistake that it finds.
 type validator struct {
 	*Config
-	resolve func(peer string) (transport.Address, error)
-	members map[string][]transport.PeerID // of each group
-	err     error
+	laterPeers bool // a route may use a name that is not known yet
+	resolve    func(peer string) (transport.Address, error)
+	members    map[string][]transport.PeerID // of each group
+	err        error
 }
 
 // at is the Path of a ConfigError.

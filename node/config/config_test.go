@@ -91,6 +91,8 @@ func TestAMistakeNamesItsFileLineAndKey(t *testing.T) {
 		"limits.bdy = 1":                                "1: limits.bdy: unknown key",
 		"listen = ':4710'":                              `1: listen: it must be a list`,
 		"listen = [\n':1',\n':99999']":                  "3: listen[2]: ",
+		"[[routes]]\npeer = 'reserch'":                  `2: routes[1].peer: "reserch" is neither`,
+		"[[routes]]\nfallbacks = [{peer = 'spair'}]":    `2: routes[1].fallbacks[1].peer: "spair" is neither`,
 		"[routes]\npeer = 'p@h'":                        "2: routes[1].peer: ",
 		"announce = [':1']":                             `1: announce[1]: cannot announce ":1": write the HOST:PORT`,
 		"via = ['hub']":                                 `1: via[1]: "hub" is neither`,

@@ -51,7 +51,6 @@ func parityCases() []parityCase {
 		{toml: "routes = [{peer = 'team', hedge = 1}]", cfg: route("team", "", node.Hedge(time.Second))},
 		{toml: "routes = [{peer = 'Planner', fallbacks = [{peer = 'team'}, {last_good = 0}]}]", cfg: route("Planner", "", node.Fallbacks(node.Alternate("team", ""), node.LastGood(0)))},
 		{toml: "routes = [{peer = 'r1', hedge = 1}]", cfg: route("r1", "", node.Hedge(time.Second))},
-		{toml: "routes = [{peer = 'later', fallbacks = [{peer = 'later2'}]}]", cfg: route("later", "", node.Fallbacks(node.Alternate("later2", "")))},
 		{toml: "retry_budget.ratio = 20\nlimits.outbox_bytes = '2TiB'", cfg: cfg{RetryBudget: node.RetryBudget{Ratio: 20}, Limits: node.Limits{OutboxBytes: 2 << 40}}},
 
 		{"listen = [':99999']", cfg{Listen: list{":99999"}}, "listen[1]", "Listen[0]"},
@@ -168,5 +167,16 @@ func TestAGroupsGrantsGoToItsMembers(t *testing.T) {
 	got, err := grantsOf("", file.Node)
 	if want := []string{"planner[* wilco.inspect]", "r1[* a wilco.inspect]"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
+	}
+}
+
+func TestOnlyAProgramMayRouteToAPeerThatItAddsLater(t *testing.T) {
+	route := node.Route{Peer: "later", Options: []node.CallOption{node.Fallbacks(node.Alternate("later2", ""))}}
+	cfg := node.Config{Routes: []node.Route{route}}
+	if _, err := grantsOf(t.TempDir(), cfg); err != nil {
+		t.Errorf("New: %v", err)
+	}
+	if err := cfg.Validate(nil); !errors.Is(err, node.ErrBadRequest) {
+		t.Errorf("Validate gave %v, want a bad request", err)
 	}
 }
