@@ -16,7 +16,6 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-
 const noPeer = "the peer is empty; give a saved name, a peer ID or ID@host:port"
 
 // Request is a call as the API carries it.
@@ -35,7 +34,7 @@ type Request struct {
 	Meta                    map[string]string
 
 	reserved *policy.Reservation // by ReadRequest
-	parent   context.Context   // by ReadOutgoing
+	parent   context.Context     // by ReadOutgoing
 }
 
 func (q *Request) keyed() bool { return q.Key != "" || q.Step != "" }

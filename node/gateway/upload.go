@@ -15,7 +15,6 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-
 const (
 	// requestCost is what a request counts for beside its body.
 	requestCost = 4 << 10

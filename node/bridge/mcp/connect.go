@@ -20,7 +20,6 @@ import (
 	"github.com/wilco-p2p/wilco/protocol"
 )
 
-
 const (
 	retryPause = time.Second
 	// closeGrace is how long a session that refuses messages has to end by itself,
