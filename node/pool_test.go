@@ -68,7 +68,7 @@ func TestAHandlerThatIgnoresItsCancelKeepsItsSlotAndShows(t *testing.T) {
 		if got := poolOf(t, p.b.Node(), "p"); got.Running != 1 || len(got.Overdue) != 1 || got.Overdue[0].ID != e.ID {
 			t.Errorf("status shows %+v", got)
 		}
-		p.mustFail(timeout(t, 10*time.Second), t, "x", node.ErrDeadline, node.RanNo)
+		p.mustFail(timeout(t, 50*time.Second), t, "x", node.ErrBusy, node.RanNo) // Ten attempts take under 40 s.
 		p.wantStarts(t, 1)
 		time.Sleep(time.Minute)
 		if got := poolOf(t, p.b.Node(), "p"); got.Running != 0 || len(got.Overdue) != 0 {

@@ -22,6 +22,7 @@ func TestShutdownFinishesRunningWorkAndRefusesNew(t *testing.T) {
 			if pong, err := p.a.Node().Ping(t.Context(), "b"); err != nil || !pong.Draining {
 				t.Errorf("got %+v, %v", pong, err)
 			}
+			p.Set(nodetest.Conditions{}) // With no latency, no attempt is unanswered at the deadline.
 			_, err := p.call(timeout(t, 500*time.Millisecond), "new")
 			if e := wantError(t, err, node.ErrDeadline, node.RanNo); e.Attempts == 0 {
 				t.Errorf("got %v", e)
