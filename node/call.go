@@ -18,7 +18,7 @@ func (n *Node) Call(ctx context.Context, peer, op string, body []byte, opts ...C
 }
 
 func (n *Node) call(ctx context.Context, peer, op string, body []byte, opts []CallOption, decode caller.Decoder) ([]byte, error) {
-	if len(n.cfg.CallInterceptors) == 0 {
+	if len(n.cfg.CallInterceptors) == 0 { // The closure below would cost every call an allocation.
 		return n.caller.Call(ctx, peer, op, body, opts, decode)
 	}
 	var reply []byte

@@ -46,11 +46,15 @@ type Call struct {
 
 // interceptCall makes a call with perform, inside the node's interceptors.
 func (n *Node) interceptCall(ctx context.Context, peer, op string, body []byte, opts []CallOption, perform func(context.Context, *caller.Outgoing, []CallOption) error) error {
+	call := caller.Outgoing{Peer: peer, Op: op, Body: body}
+	if len(n.cfg.CallInterceptors) == 0 {
+		return perform(ctx, &call, opts)
+	}
 	chain := make([]caller.Interceptor, len(n.cfg.CallInterceptors))
 	for i, f := range n.cfg.CallInterceptors {
 		chain[i] = func(ctx context.Context, c *caller.Outgoing, next func(context.Context) error) error {
 			return f(ctx, (*Call)(c), next)
 		}
 	}
-	return caller.Intercept(ctx, chain, caller.Outgoing{Peer: peer, Op: op, Body: body}, opts, perform)
+	return caller.Intercept(ctx, chain, call, opts, perform)
 }
