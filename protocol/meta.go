@@ -15,3 +15,6 @@ const (
 // MetaProtocol is the key of a request's metadata that names the protocol which it
 // expects of its operation, such as "mcp" (spec R22).
 const MetaProtocol = ReservedPrefix + "protocol"
+
+// MetaHTTP is the key of a request's metadata that marks it as an HTTP request (spec/http.md).
+const MetaHTTP = ReservedPrefix + "http"

@@ -19,7 +19,7 @@ import (
 
 const (
 	// metaForwarded marks a call that stands for a whole HTTP request.
-	metaForwarded = protocol.ReservedPrefix + "http"
+	metaForwarded = protocol.MetaHTTP
 	// metaHeader begins the metadata key of each request header.
 	metaHeader = "http."
 

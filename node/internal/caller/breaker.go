@@ -116,13 +116,10 @@ func (c *Call) admit(now time.Time) *protocol.Fault {
 	return nil
 }
 
-// metaForwarded marks a call that carries an HTTP request (spec/http.md).
-const metaForwarded = protocol.ReservedPrefix + "http"
-
 // hasOpBreaker is false for a forwarded HTTP request, unless someone configured a
 // breaker: errors on one path would shut every client out of the whole service.
 func (c *Call) hasOpBreaker() bool {
-	return c.Request.Meta[metaForwarded] == "" || c.Breaker != c.caller.breaker || !c.caller.defaultBreaker
+	return c.Request.Meta[protocol.MetaHTTP] == "" || c.Breaker != c.caller.breaker || !c.caller.defaultBreaker
 }
 
 func circuitOpen(b *policy.Breaker, why string, now time.Time) *protocol.Fault {

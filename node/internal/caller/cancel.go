@@ -35,7 +35,7 @@ func (c *Call) Cancel(reason string) {
 	cr, r := c.caller, &c.Request
 	cleanup := cr.NewCall(&Description{
 		Purpose: fsm.Cancel, Role: fsm.Cleanup, Reason: reason, Peer: c.Peer, To: c.To, group: c.group,
-		Request: protocol.Request{ID: r.ID, Op: r.Op, Kind: r.Kind}, Content: c.content(),
+		Request: protocol.Request{ID: r.ID, Op: r.Op, Kind: r.Kind}, Content: c.Fingerprints(),
 		Earlier: c.machine.Attempts, Start: c.Start, WallStart: c.WallStart, Deadline: c.Deadline, AnyAge: c.AnyAge,
 	})
 	linked := c.session != nil && c.session.join(cleanup.asker(), &cleanup.box) == nil

@@ -173,11 +173,11 @@ func (d *driver) frame(a *fsm.Action) (protocol.Frame, []byte) {
 	switch a.Frame { //nolint:exhaustive // the machine sends only these three
 	case protocol.TypeCancel:
 		return &protocol.Cancel{
-			ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Reason: d.Reason, Remaining: r.Remaining, Kind: r.Kind, Content: d.content(),
+			ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Reason: d.Reason, Remaining: r.Remaining, Kind: r.Kind, Content: d.Fingerprints(),
 		}, nil
 	case protocol.TypeAttach:
 		run, next := d.box.position()
-		return &protocol.Attach{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Run: run, Next: next, Content: d.content()}, nil
+		return &protocol.Attach{ID: r.ID, Asker: r.Asker, Ledger: r.Ledger, Run: run, Next: next, Content: d.Fingerprints()}, nil
 	}
 	r.Attempt, r.Stamp, r.Elsewhere = a.Attempt, d.link.Stamp(), a.Elsewhere
 	return r, d.Body

@@ -70,9 +70,9 @@ func (c *Call) Hello() *protocol.Hello {
 	return c.session.link.Hello()
 }
 
-// content says which request a keyed call's ATTACH or CANCEL is about, since the
-// key may turn out to be another's (spec R4). It is nil for a status query.
-func (c *Call) content() *protocol.Content {
+// Fingerprints say which request a keyed call is about, since its key may turn out
+// to be another's (spec R4). They are nil for a status query, and with no key.
+func (c *Call) Fingerprints() *protocol.Content {
 	if r := &c.Request; c.Content == nil && r.Kind == protocol.KindKey {
 		body, meta := protocol.NewFingerprint(r.Op, c.Body), protocol.NewMetaFingerprint(r.ID, r.Meta)
 		c.Content = &protocol.Content{Body: body[:], Meta: meta[:]}

@@ -73,9 +73,8 @@ func entryOf(c *caller.Call) *Entry {
 		Hops: r.Hops, TraceParent: r.TraceParent, TraceState: r.TraceState,
 		Progress: Progress{Ran: c.Attempts().Ran()},
 	}
-	if r.Kind == protocol.KindKey {
-		body, meta := protocol.NewFingerprint(r.Op, c.Body), protocol.NewMetaFingerprint(r.ID, r.Meta)
-		e.Fingerprint, e.MetaFingerprint = body[:], meta[:]
+	if content := c.Fingerprints(); content != nil {
+		e.Fingerprint, e.MetaFingerprint = content.Body, content.Meta
 	}
 	return e
 }
